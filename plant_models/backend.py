@@ -1,0 +1,132 @@
+"""Starting Keras without its start-up noise, and the few things that differ between back ends and devices.
+
+Call `start()` before importing a module that imports Keras.
+"""
+
+import logging
+import os
+import platform
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from plant_models.errors import PlantModelsError
+from plant_models.parallel import core_count
+
+_LIBRARIES = (
+    "plant-models",
+    "keras",
+    "tensorflow",
+    "jax",
+    "numpy",
+    "pillow",
+    "scikit-learn",
+    "scikit-image",
+    "spektral",
+)
+
+
+@dataclass(frozen=True)
+class Device:
+    backend: str
+    name: str
+    gpus: int
+    cores: int
+    bfloat16: bool  # whether the hardware multiplies in bfloat16
+
+
+@contextmanager
+def held_stderr() -> Iterator[None]:
+    """Holds back what native code prints in the block, and shows it only if the block fails."""
+    sys.stderr.flush()
+    original = os.dup(2)
+    with tempfile.TemporaryFile() as held:
+        os.dup2(held.fileno(), 2)
+        try:
+            yield
+        except Exception:
+            held.seek(0)
+            os.write(original, held.read())
+            raise
+        finally:
+            sys.stderr.flush()
+            os.dup2(original, 2)
+            os.close(original)
+
+
+@cache
+def start() -> Device:
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+    # TensorFlow prints its first lines before it reads the log level.
+    with held_stderr():
+        import keras
+
+        backend = keras.backend.backend()
+        name, gpus, bfloat16 = _tensorflow_gpus() if backend == "tensorflow" else _jax_gpus()
+    for logger in ("tensorflow", "absl"):
+        logging.getLogger(logger).setLevel(logging.ERROR)
+    if not gpus:
+        cpu = _cpu_facts()
+        name = cpu.get("model name", platform.machine())
+        bfloat16 = backend == "tensorflow" and "avx512_bf16" in cpu.get("flags", "")
+    return Device(backend, name, gpus, core_count(), bfloat16)
+
+
+def require_tensorflow(purpose: str) -> None:
+    if start().backend != "tensorflow":
+        raise PlantModelsError(f"{purpose} needs the TensorFlow back end. Run it with KERAS_BACKEND=tensorflow.")
+
+
+def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function` from NumPy arrays to NumPy arrays; as one graph where the back end is TensorFlow."""
+    import keras
+
+    if start().backend == "tensorflow":
+        import tensorflow as tf
+
+        function = tf.function(function, reduce_retracing=True, autograph=False)
+
+    def call(*arrays: Any) -> Any:
+        results = function(*keras.tree.map_structure(keras.ops.convert_to_tensor, arrays))
+        return keras.tree.map_structure(keras.ops.convert_to_numpy, results)
+
+    return call
+
+
+def library_versions() -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for name in _LIBRARIES:
+        with suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(name)
+    return versions
+
+
+def _tensorflow_gpus() -> tuple[str, int, bool]:
+    import tensorflow as tf
+
+    gpus = tf.config.get_visible_devices("GPU")
+    details = tf.config.experimental.get_device_details(gpus[0]) if gpus else {}
+    return details.get("device_name", "GPU"), len(gpus), details.get("compute_capability", (0, 0)) >= (8, 0)
+
+
+def _jax_gpus() -> tuple[str, int, bool]:
+    import jax
+
+    gpus = [device for device in jax.devices() if device.platform == "gpu"]
+    if not gpus:
+        return "", 0, False
+    capability = str(getattr(gpus[0], "compute_capability", "0"))
+    return gpus[0].device_kind, len(gpus), capability.replace(".", "").isdigit() and float(capability) >= 8
+
+
+def _cpu_facts() -> dict[str, str]:
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    return {name.strip(): value.strip() for name, _, value in (line.partition(":") for line in lines)}

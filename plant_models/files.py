@@ -1,0 +1,68 @@
+"""Writing files so that they appear whole or not at all, and so that text stays text in a spreadsheet."""
+
+import json
+import os
+import shutil
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+# A spreadsheet runs a cell that starts with one of these. The apostrophe is here so that escaping can be undone.
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
+_PARTIAL = ".partial-"
+
+
+@contextmanager
+def atomic(target: Path) -> Iterator[Path]:
+    """A temporary path for a file or folder, which replaces `target` when the block ends without an error."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.with_name(f"{_PARTIAL}{os.getpid()}-{threading.get_native_id()}-{target.name}")
+    try:
+        yield partial
+        if partial.is_dir():
+            remove(target)
+        os.replace(partial, target)
+    finally:
+        remove(partial)
+
+
+def remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def remove_partial_files(folder: Path) -> None:
+    """Removes what a killed writer left. The caller must be the folder's only writer."""
+    for path in list(folder.rglob(f"{_PARTIAL}*")):
+        remove(path)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as partial:
+        partial.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
+
+
+def write_json(path: Path, content: Any) -> None:
+    write_text(path, json.dumps(content, indent=2) + "\n")
+
+
+def write_table(path: Path, table: pd.DataFrame) -> None:
+    """Writes a CSV. Text that a spreadsheet would run gets a leading apostrophe."""
+    escaped = {name: table[name].map(_escape) for name in table.select_dtypes(exclude="number")}
+    write_text(path, table.assign(**escaped).to_csv(index=False, float_format="%.7g", lineterminator="\n"))
+
+
+def read_table(path: Path) -> pd.DataFrame:
+    """Reads a CSV that `write_table` wrote. Names such as `007` and `NA` stay text."""
+    names = ("path", "label", "predicted", "group", "split", "class")
+    return pd.read_csv(path, converters=dict.fromkeys(names, lambda cell: cell.removeprefix("'")))
+
+
+def _escape(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell

@@ -1,0 +1,92 @@
+"""The run folder: its record in `config.json`, and its tables."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from plant_models.errors import PlantModelsError
+from plant_models.files import read_table, write_json
+from plant_models.settings import Preparation, Settings
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Run:
+    """A trained or half-trained model's folder."""
+
+    folder: Path
+    settings: Settings
+    preparation: Preparation
+    classes: list[str]
+    options: dict[str, Any]  # what the user asked for
+    data: dict[str, Any]  # name, location, fingerprint and unreadable photos
+    notes: list[str]
+    device: dict[str, Any]
+    versions: dict[str, str]
+
+    @classmethod
+    def open(cls, folder: str | Path, finished: bool = True) -> "Run":
+        folder = Path(folder)
+        file = folder / "config.json"
+        if not file.is_file():
+            raise PlantModelsError(f"{folder} is not a run: it has no config.json. Name a folder that train wrote.")
+        record = read_record(file)
+        try:
+            parts = {"settings": Settings(**record["settings"]), "preparation": Preparation(**record["preparation"])}
+            run = cls(folder, **(record | parts))
+        except (KeyError, TypeError) as error:
+            raise PlantModelsError(f"{file} is damaged ({error}). Restore it, or train again.") from None
+        if finished and not run.finished:
+            raise PlantModelsError(f"{folder} has not finished training. Run its train command again to resume it.")
+        return run
+
+    def save(self) -> None:
+        record = asdict(self)
+        del record["folder"]
+        write_json(self.folder / "config.json", {"format_version": FORMAT_VERSION, **record})
+
+    @property
+    def finished(self) -> bool:
+        # It is written after the model and the other tables.
+        return (self.folder / "metrics.csv").exists()
+
+    @property
+    def title(self) -> str:
+        return f"{self.settings.model} on {self.data['name']} ({self.settings.recipe})"
+
+    @property
+    def model_file(self) -> Path:
+        return self.folder / "model.keras"
+
+    @property
+    def metrics(self) -> pd.DataFrame:
+        """`metrics.csv`, indexed by split."""
+        return self.table("metrics").set_index("split")
+
+    def table(self, name: str) -> pd.DataFrame:
+        return read_table(self.folder / f"{name}.csv")
+
+
+def read_record(file: Path) -> dict[str, Any]:
+    """A run's or an export's JSON, once its format is known to be one that this release reads."""
+    try:
+        record = json.loads(file.read_text(encoding="utf-8"))
+        newer = (version := record.pop("format_version")) > FORMAT_VERSION
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise PlantModelsError(
+            f"{file} is damaged, or is not from plant-models. Restore it, or make it again."
+        ) from None
+    if newer:
+        raise PlantModelsError(
+            f"{file} has format {version}, and this release reads {FORMAT_VERSION}. Upgrade plant-models."
+        )
+    return record
+
+
+def probability_columns(classes: list[str]) -> list[str]:
+    """The prefix keeps a class named `label` or `error` apart from those columns."""
+    return [f"p_{name}" for name in classes]
