@@ -1,0 +1,88 @@
+import logging
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import settings
+from PIL import Image
+
+from plant_models import backend
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
+settings.load_profile("seeded")
+
+TINY = {"weights": "random", "image_size": 40, "epochs": 2, "batch_size": 8, "precision": "float32", "recipe": "quick"}
+CPU = backend.Device("tensorflow", "test", gpus=0, cores=2, bfloat16=False)
+REPOSITORY = Path(__file__).parent.parent
+
+
+def pytest_configure():
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    os.environ["KERAS_BACKEND"] = "tensorflow"
+    backend.start()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cache(tmp_path_factory):
+    os.environ["PLANT_MODELS_CACHE"] = str(folder := tmp_path_factory.mktemp("cache"))
+    return folder
+
+
+@pytest.fixture
+def messages(caplog):
+    """What the product said."""
+    logging.getLogger("plant_models").addHandler(caplog.handler)
+    yield caplog
+    logging.getLogger("plant_models").removeHandler(caplog.handler)
+
+
+@pytest.fixture(scope="session")
+def leaves(tmp_path_factory):
+    """48 drawn leaves in `photos/CLASS/`, and their `masks/`."""
+    from plant_models.data.sample import write_sample
+
+    write_sample(folder := tmp_path_factory.mktemp("leaves"), per_class=12, seed=1)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def run(leaves, tmp_path_factory):
+    import plant_models
+
+    return plant_models.train(leaves / "photos", out=tmp_path_factory.mktemp("run"), **TINY)
+
+
+@pytest.fixture(scope="session")
+def graph_run(leaves, tmp_path_factory):
+    import plant_models
+
+    options = {"image_size": 48, "segments": 20, "epochs": 2, "figures": False}
+    return plant_models.train(leaves / "photos", "gcn-gat", tmp_path_factory.mktemp("graph"), **options)
+
+
+@pytest.fixture(scope="session")
+def cbam_run(leaves, tmp_path_factory):
+    import plant_models
+
+    options = TINY | {"image_size": 32, "figures": False}
+    return plant_models.train(leaves / "photos", "cbam-vgg16", tmp_path_factory.mktemp("cbam"), **options)
+
+
+def picture(seed, size=(64, 48)):
+    """A smooth random picture; different seeds are not copies."""
+    cells = np.random.default_rng(seed).integers(0, 256, (12, 12, 3), np.uint8)
+    return Image.fromarray(cells).resize(size, Image.Resampling.BICUBIC)
+
+
+def write_photos(root, names):
+    for seed, name in enumerate(names):
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        picture(seed).save(root / name)
+    return root
+
+
+def settings_for(model, **options):
+    from plant_models.training.recipes import resolve
+
+    return resolve(model, {"weights": "random", **options}, CPU)
