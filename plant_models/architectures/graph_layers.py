@@ -1,0 +1,67 @@
+"""Spektral's GCN and GAT layers on Keras 3, and the layers around them for padded batches."""
+
+from typing import Any
+
+import keras
+from keras import layers, ops
+from spektral.layers import GATConv, GCNConv
+
+from plant_models.architectures.layers import Tensor
+
+
+@keras.saving.register_keras_serializable("plant_models")
+class GraphConvolution(GCNConv):
+    """Takes node features and the normalised adjacency."""
+
+    def call(self, inputs: list[Tensor]) -> Tensor:
+        # Keras 3 would pass a list of empty masks, which Spektral takes for a mask.
+        return super().call(inputs)
+
+
+@keras.saving.register_keras_serializable("plant_models")
+class GraphAttention(GATConv):
+    """Takes node features and the 0/1 adjacency, and adds the self-loops itself."""
+
+    def call(self, inputs: list[Tensor]) -> Tensor:
+        return super().call(inputs)
+
+    def coefficients(self, nodes: Tensor, adjacency: Tensor) -> Tensor:
+        """How much each node attends to each other: (graph, node, head, neighbour)."""
+        return self._call_dense(nodes, adjacency)[1]
+
+
+@keras.saving.register_keras_serializable("plant_models")
+class NormaliseAdjacency(layers.Layer):
+    """D^-1/2 (A + I) D^-1/2. A padded node has only its self-loop, so it touches no real one."""
+
+    def call(self, adjacency: Tensor) -> Tensor:
+        place = ops.arange(ops.shape(adjacency)[-1])
+        looped = adjacency + ops.cast(place[:, None] == place, adjacency.dtype)
+        scale = ops.rsqrt(ops.sum(looped, axis=-1))
+        return looped * scale[:, :, None] * scale[:, None, :]
+
+
+@keras.saving.register_keras_serializable("plant_models")
+class NodeMean(layers.Layer):
+    """The mean over a graph's real nodes, which `present` marks with 1."""
+
+    def call(self, inputs: list[Tensor]) -> Tensor:
+        nodes, present = inputs
+        return ops.sum(nodes * present[..., None], axis=1) / ops.sum(present, axis=1, keepdims=True)
+
+
+@keras.saving.register_keras_serializable("plant_models")
+class Standardise(layers.Layer):
+    """Brings each feature to mean 0 and deviation 1, by statistics that `fit_to` takes from training photos."""
+
+    def build(self, input_shape: tuple[int, ...]) -> None:
+        self.mean = self.add_weight(name="mean", shape=input_shape[-1:], initializer="zeros", trainable=False)
+        self.deviation = self.add_weight(name="deviation", shape=input_shape[-1:], initializer="ones", trainable=False)
+
+    def fit_to(self, batch: dict[str, Any]) -> None:
+        nodes = batch["nodes"][batch["present"] > 0]
+        self.mean.assign(nodes.mean(axis=0))
+        self.deviation.assign(nodes.std(axis=0) + 1e-3)
+
+    def call(self, nodes: Tensor) -> Tensor:
+        return (nodes - self.mean) / self.deviation

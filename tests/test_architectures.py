@@ -1,0 +1,129 @@
+from dataclasses import replace
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+from conftest import picture, settings_for
+from scipy.signal import correlate2d
+from scipy.special import expit
+
+from plant_models.architectures import cbam
+from plant_models.architectures.networks import build_network, finish_network, inputs_for, load_network
+from plant_models.architectures.registry import ARCHITECTURES, EMBEDDING_LAYER
+from plant_models.data.batches import collate
+from plant_models.data.preparation import prepare
+from plant_models.errors import PlantModelsError, WeightsUnavailable
+
+REFERENCE = Path(__file__).parent / "reference"
+
+
+def parameters(model, *prefixes):
+    return sum(layer.count_params() for layer in model.layers if layer.name.startswith(prefixes))
+
+
+def shuffle_weights(model, seed=0):
+    rng = np.random.default_rng(seed)
+    for variable in model.weights:
+        if len(variable.shape) == 1:
+            variable.assign(
+                rng.uniform(0.5, 1, variable.shape) if "var" in variable.name else rng.normal(0, 0.3, variable.shape)
+            )
+
+
+def test_plantxvit_has_the_papers_parts():
+    model = build_network(settings_for("plantxvit", recipe="paper"), 4)
+    parts = {
+        ("block",): 260_160,
+        ("inception",): 361_728,
+        ("patches", "positions"): 206_752,
+        **{(f"transformer{block}",): 5_440 for block in range(1, 5)},
+        ("final_norm", "logits"): 32 + 17 * 4,
+    }
+    assert {prefixes: parameters(model, *prefixes) for prefixes in parts} == parts
+    assert model.count_params() == 850_500
+    shapes = [model.get_layer(name).output.shape[1:] for name in ("block2_pool", "inception", "positions")]
+    assert shapes == [(56, 56, 128), (56, 56, 512), (121, 16)]
+
+
+@pytest.mark.parametrize("patch", range(1, 10))
+def test_patch_sizes(patch):
+    settings = settings_for("plantxvit", recipe="paper", patch_size=patch)
+    assert build_network(settings, 4).get_layer("positions").output.shape[1] == (56 // patch) ** 2
+    assert settings.step_size == (4 if patch == 1 else 16)
+
+
+@pytest.mark.parametrize(("recipe", "patch"), [("quick", 5), ("full", 3)])
+def test_the_trained_form_folds_exactly_into_the_published_one(recipe, patch):
+    settings = settings_for("plantxvit", recipe=recipe, patch_size=patch, image_size=44)
+    trained = build_network(settings, 4)
+    shuffle_weights(trained)
+    finished = finish_network(trained, settings)
+    images = np.stack([np.asarray(picture(seed, (44, 44))) for seed in range(3)])
+    np.testing.assert_allclose(finished(images), trained(images), atol=1e-4)
+    published = build_network(replace(settings, tied_patches=False), 4)
+    assert [weight.shape for weight in finished.weights] == [weight.shape for weight in published.weights]
+
+
+@pytest.mark.parametrize("name", ARCHITECTURES)
+def test_every_model_keeps_the_contract(name, tmp_path):
+    settings = settings_for(name, image_size=32)
+    model = finish_network(build_network(settings, 3), settings)
+    entry = ARCHITECTURES[name]
+    assert not any(isinstance(layer, keras.Model | keras.layers.Lambda) for layer in model.layers)
+    assert {EMBEDDING_LAYER, entry.heatmap_layer, *entry.attention_layers} <= {layer.name for layer in model.layers}
+    inputs = inputs_for(model, collate([prepare(picture(seed), settings.preparation) for seed in range(2)]))
+    model.save(tmp_path / "model.keras")
+    assert model(inputs).shape == (2, 3)
+    np.testing.assert_array_equal(load_network(tmp_path / "model.keras", settings)(inputs), model(inputs))
+
+
+@pytest.mark.parametrize(("name", "layer"), [("plantxvit", "block2_pool"), ("cbam-vgg16", "cbam5")])
+def test_imagenet_weights_give_timms_features(name, layer):
+    """For CBAM-VGG16 this also shows that the gates start by changing nothing."""
+    try:
+        network = build_network(settings_for(name, weights="imagenet", image_size=64, recipe="quick"), 4)
+    except WeightsUnavailable as error:
+        pytest.skip(str(error))
+    with np.load(REFERENCE / "timm.npz") as timm:
+        features = keras.Model(network.input, network.get_layer(layer).output)(timm["image"])
+        np.testing.assert_allclose(np.asarray(features)[:, ::3, ::3], timm[name], atol=2e-4)
+
+
+def test_a_wrong_weights_file_is_named(tmp_path):
+    (tmp_path / "weights.safetensors").write_text("no")
+    with pytest.raises(PlantModelsError, match="weights.safetensors does not hold.*--weights random"):
+        build_network(settings_for("plantxvit", weights=str(tmp_path / "weights.safetensors")), 4)
+
+
+def test_cbam_vgg16_has_the_papers_size_or_the_pooled_one():
+    gates = sum(2 * c * c // 8 + c // 8 + c + 98 for c in (64, 128, 256, 512, 512))
+    with keras.StatelessScope(initialize_variables=False):  # counts without allocating
+        paper = build_network(settings_for("cbam-vgg16", recipe="paper"), 4).count_params()
+        pooled = build_network(settings_for("cbam-vgg16"), 4).count_params()
+    assert paper == 134_260_544 + 4 * 4097 + gates  # VGG16 without its last layer, as Keras lists it
+    assert pooled == 14_714_688 + 4 * 513 + gates
+
+
+def test_cbam_follows_its_formulas():
+    x = np.random.default_rng(0).random((1, 9, 9, 16), np.float32)
+    model = keras.Model(image := keras.Input(x.shape[1:]), cbam.cbam(image, "cbam", start_open=False, l2=0))
+    shuffle_weights(model)
+    w0, b0, w1, b1, kernel = model.get_weights()
+    refined = x[0] * expit(
+        sum(np.maximum(pooled @ w0 + b0, 0) @ w1 + b1 for pooled in (x[0].mean((0, 1)), x[0].max((0, 1))))
+    )
+    spatial = sum(
+        correlate2d(pooled, kernel[..., i, 0], "same") for i, pooled in enumerate((refined.mean(-1), refined.max(-1)))
+    )
+    np.testing.assert_allclose(model(x)[0], refined * expit(spatial)[..., None], atol=1e-5)
+
+
+def test_clahe_raises_contrast_and_keeps_hue():
+    from PIL import Image
+    from skimage.color import rgb2lab
+
+    dull = Image.fromarray(np.asarray(picture(0, (128, 128))) // 8 + np.uint8([70, 110, 60]))
+    before, after = rgb2lab(np.asarray(dull)), rgb2lab(prepare(dull, settings_for("cbam-vgg16").preparation)["image"])
+    assert after[..., 0].std() > 1.5 * before[..., 0].std()
+    assert np.abs(after[..., 1:] - before[..., 1:]).mean() < 1

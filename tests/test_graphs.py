@@ -1,0 +1,90 @@
+import numpy as np
+import pytest
+from conftest import picture, settings_for
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+from scipy.special import softmax
+from skimage.graph import rag_mean_color
+from skimage.segmentation import slic
+
+from plant_models.architectures.graph_layers import GraphAttention, GraphConvolution, NormaliseAdjacency
+from plant_models.architectures.networks import build_network, inputs_for
+from plant_models.data.batches import collate
+from plant_models.data.graphs import build_graph
+from plant_models.data.preparation import prepare
+from plant_models.training.augmentation import vary
+
+
+def graph(seed=0, segments=20, features="rgb"):
+    return build_graph(np.asarray(picture(seed, (32, 32))), segments, features)
+
+
+@given(st.integers(0, 1000), st.integers(2, 100))
+def test_graphs_equal_scikit_images(seed, segments):
+    pixels, ours = np.asarray(picture(seed, (32, 32))), graph(seed, segments)
+    assert (ours["regions"] == slic(pixels, segments, start_label=0)).mean() > 0.9
+    assert len(ours["nodes"]) == len(np.unique(ours["regions"]))
+    if len(ours["nodes"]) > 1:
+        theirs = rag_mean_color(pixels, ours["regions"])
+        assert {frozenset(edge) for edge in np.argwhere(ours["adjacency"])} == {
+            frozenset(edge) for edge in theirs.edges
+        }
+        means = [theirs.nodes[node]["mean color"] for node in sorted(theirs)]
+        np.testing.assert_allclose((ours["nodes"] + 1) * 127.5, means, atol=1e-3)
+
+
+def test_gcn_and_gat_follow_their_formulas():
+    x, a = graph()["nodes"], graph()["adjacency"].astype(np.float32)
+    looped = a + np.eye(len(a))
+    degree = np.diag(looped.sum(axis=1) ** -0.5)
+    gcn = GraphConvolution(5, activation="relu", bias_initializer="random_normal")
+    actual = gcn([x[None], NormaliseAdjacency()(a[None])])[0]
+    w, b = gcn.get_weights()
+    np.testing.assert_allclose(actual, np.maximum(degree @ looped @ degree @ x @ w + b, 0), atol=1e-5)
+
+    gat = GraphAttention(5, 2, concat_heads=False, dropout_rate=0.0, bias_initializer="random_normal")
+    actual = gat([x[None], a[None]])[0]
+    w, own, neighbour, b = gat.get_weights()
+    heads = []
+    for head in range(2):
+        h = x @ w[:, head]
+        scores = h @ own[:, head] + (h @ neighbour[:, head]).T
+        alpha = softmax(np.where(looped > 0, np.maximum(scores, 0.2 * scores), -np.inf), axis=1)
+        np.testing.assert_allclose(gat.coefficients(x[None], a[None])[0, :, head], alpha, atol=1e-5)
+        heads.append(alpha @ h)
+    np.testing.assert_allclose(actual, np.mean(heads, axis=0) + b, atol=1e-5)
+
+
+@pytest.mark.parametrize("recipe", ["paper", "quick"])
+def test_node_order_and_padding_change_no_prediction(recipe):
+    settings = settings_for("gcn-gat", recipe=recipe)
+    model = build_network(settings, 3)
+    small, large = graph(0, 12, settings.node_features), graph(1, 100, settings.node_features)
+    order = np.random.default_rng(0).permutation(len(small["nodes"]))
+    permuted = small | {"nodes": small["nodes"][order], "adjacency": small["adjacency"][order][:, order]}
+    alone = model(inputs_for(model, collate([small])))[0]
+    together = np.asarray(model(inputs_for(model, collate([small, permuted, large]))))
+    np.testing.assert_allclose(together[:2], [alone, alone], atol=1e-4)
+    assert np.abs(together[2] - alone).max() > 1e-3
+
+
+@pytest.mark.parametrize("segments", [1, 50])
+def test_one_colour_and_tiny_photos(segments):
+    settings = settings_for("gcn-gat", segments=segments)
+    photos = Image.new("RGB", (90, 60), "green"), Image.new("RGB", (1, 1)), picture(0, (2, 3))
+    batch = vary("edges", collate([prepare(photo, settings.preparation) for photo in photos]), np.random.default_rng(0))
+    model = build_network(settings, 3)
+    assert np.isfinite(model(inputs_for(model, batch))).all()
+
+
+def test_edge_augmentation_adds_and_removes_one_edge_half_the_time():
+    one = graph(0, 30)
+    count, before = len(one["nodes"]), collate([one] * 600)["adjacency"]
+    after = vary("edges", collate([one] * 600), np.random.default_rng(0))["adjacency"]
+    assert np.array_equal(after, after.transpose(0, 2, 1))
+    assert not after[:, count:].any() and not after.diagonal(axis1=1, axis2=2).any()
+    for changed in (after > before, after < before):
+        edges = changed.sum(axis=(1, 2)) / 2
+        assert edges.max() == 1
+        assert edges.mean() == pytest.approx(0.5, abs=0.07)
