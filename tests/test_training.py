@@ -1,0 +1,164 @@
+import os
+import subprocess
+import sys
+from dataclasses import replace
+from functools import partial
+
+import keras
+import numpy as np
+import pandas as pd
+import pytest
+from conftest import CPU, TINY, picture, settings_for
+
+import plant_models
+from plant_models import PlantModelsError
+from plant_models.architectures.networks import build_network
+from plant_models.data.batches import TrainingBatches
+from plant_models.data.dataset import prepare_dataset
+from plant_models.data.sources import read_source
+from plant_models.settings import OPTIMIZERS
+from plant_models.training import loop, stages
+from plant_models.training.augmentation import DRAWS, Augment, vary
+from plant_models.training.checkpoint import Checkpoint
+from plant_models.training.optimizers import make_optimizer
+from plant_models.training.recipes import check_options, resolve
+from plant_models.workflows.stored import load_model
+
+
+def batches_of(leaves, settings):
+    dataset = prepare_dataset(read_source(leaves / "photos"), settings.preparation)
+    labels = pd.factorize(dataset.table["label"])[0]
+    digests = dataset.table["digest"].to_numpy()
+    return TrainingBatches(dataset.store, digests, labels, 4, 10, 1, 3, partial(vary, settings.augmentation))
+
+
+@pytest.mark.parametrize("model", ["plantxvit", "gcn"])
+def test_tf_data_and_the_plain_walk_give_identical_batches(leaves, model):
+    batches = batches_of(leaves, settings_for(model, image_size=40))
+    for plain, piped in zip(batches.walk(1), batches.dataset(1).as_numpy_iterator(), strict=True):
+        keras.tree.map_structure(np.testing.assert_array_equal, plain, piped)
+    assert set(batches.plan(1).ravel()) == set(range(48))
+    assert not np.array_equal(batches.plan(1), batches.plan(2))
+
+
+def test_augmentation_moves_pixels_as_numpy_does():
+    image = np.asarray(picture(0, (20, 20)), np.float32)[None]
+    draws = np.full((1, DRAWS), 0.5, np.float32)
+    draws[0, :4] = 0.999, 0.9, 0, 0.1
+    np.testing.assert_array_equal(Augment("flips")(image, draws), image[:, ::-1])
+    np.testing.assert_array_equal(Augment("crops", 5)(image, draws), image[:, :4:-1, :15])
+    draws[0, 4:8] = 1, 1, 0.9, 0
+    np.testing.assert_allclose(Augment("strong")(image, draws), 0.8 * image[:, ::-1].transpose(0, 2, 1, 3), atol=1e-2)
+
+
+def test_the_default_recipe_follows_the_device():
+    gpu = replace(CPU, gpus=1)
+    chosen = [resolve("plantxvit", {}, device) for device in (CPU, gpu, replace(gpu, bfloat16=True))]
+    assert [(each.recipe, each.precision, each.xla) for each in chosen] == [
+        ("quick", "float32", False), ("full", "mixed_float16", True), ("full", "mixed_bfloat16", True),
+    ]  # fmt: skip
+    paper = resolve("plantxvit", {"recipe": "paper", "optimizer": "sgd"}, gpu)
+    assert (paper.learning_rate, paper.batch_size, paper.precision, paper.augmentation) == (1e-4, 16, "float32", "none")
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "message"),
+    [
+        ("resnet", {}, "Choose from plantxvit"),
+        ("plantxvit", {"optimizer": "lion"}, "sgd, rmsprop"),
+        ("plantxvit", {"patch_size": 10}, "from 1 to 9"),
+        ("plantxvit", {"epochs": 0}, "--epochs"),
+        ("plantxvit", {"learning_rate": float("nan")}, "above 0"),
+        ("plantxvit", {"segments": 20}, "does not apply"),
+        ("gcn", {"weights": "imagenet"}, "no pretrained"),
+    ],
+)
+def test_settings_that_cannot_work_are_refused(model, options, message):
+    with pytest.raises(PlantModelsError, match=message):
+        check_options(model, options)
+
+
+@pytest.mark.parametrize("name", OPTIMIZERS)
+def test_each_optimizer_is_itself_and_pretrained_layers_move_less(name):
+    settings = replace(settings_for("vgg16", optimizer=name), schedule="constant", weight_decay=0)
+    new, pretrained = keras.Variable([1.0], name="new"), keras.Variable([1.0], name="old")
+    optimizer = make_optimizer(settings, 0.1, 10, [pretrained])
+    optimizer.apply([keras.ops.ones(1)] * 2, [new, pretrained])
+    assert {type(inner).__name__.lower() for inner in optimizer.optimizers} == {name}
+    assert 1 - pretrained.numpy() == pytest.approx((1 - new.numpy()) / 10, rel=1e-3)
+    assert new.numpy() < 1
+
+
+def test_the_gpu_recipe_compiles_under_xla_with_mixed_precision(leaves):
+    settings = resolve("plantxvit", {"weights": "random", "image_size": 24}, replace(CPU, gpus=1))
+    network, batches = build_network(settings, 4), batches_of(leaves, settings)
+    (stage,) = stages.stages_of(settings)
+    model = stages.make_trainee(network, stage, settings, batches.store, list(batches.digests)).model
+    loop.compile_trainee(model, network, settings, stage, batches.steps)
+    assert np.isfinite(model.train_on_batch(*next(batches.walk(0)))[0])
+    assert model.jit_compile
+    assert network.get_layer("block1_conv1").compute_dtype == "float16"
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "stop_after"),
+    [("gcn", {"image_size": 32, "epochs": 3}, 2), ("vgg16", TINY | {"image_size": 32, "epochs": 3}, 1)],
+)
+def test_an_interrupted_run_resumes_exactly(leaves, tmp_path, monkeypatch, messages, model, options, stop_after):
+    def train(name):
+        return plant_models.train(leaves / "photos", model, tmp_path / name, figures=False, **options)
+
+    def save_then_stop(checkpoint, file, save=Checkpoint.save):
+        save(checkpoint, file)
+        if len(checkpoint.history) == stop_after:
+            raise KeyboardInterrupt
+
+    whole = train("whole")
+    monkeypatch.setattr(Checkpoint, "save", save_then_stop)
+    with pytest.raises(KeyboardInterrupt):
+        train("resumed")
+    with pytest.raises(PlantModelsError, match="has not finished"):
+        plant_models.Run.open(tmp_path / "resumed")
+    resumed = train("resumed")
+    assert f"Resuming after epoch {stop_after}" in messages.text
+    assert resumed.table("history").drop(columns="seconds").equals(whole.table("history").drop(columns="seconds"))
+    assert resumed.metrics.equals(whole.metrics)
+
+
+def test_features_past_the_size_limit_are_computed_on_the_fly(run, leaves, tmp_path, monkeypatch, messages):
+    monkeypatch.setattr(stages, "MAX_FEATURE_BYTES", 0)
+    uncached = plant_models.train(leaves / "photos", out=tmp_path, figures=False, **TINY)
+    assert "not cached" in messages.text
+    np.testing.assert_allclose(uncached.table("history")["loss"], run.table("history")["loss"], rtol=0.02)
+
+
+def test_the_kept_model_is_the_epoch_that_validation_chose(run, graph_run):
+    for each in (run, graph_run):
+        history = each.table("history")
+        assert history["chosen"].idxmax() == history["val_loss"].idxmin()
+        assert each.metrics.loc["val", "loss"] == pytest.approx(history["val_loss"].min(), rel=2e-3)
+
+
+def test_frozen_layers_stay_and_thawed_gates_move(run, cbam_run):
+    stem = [model.get_layer("block2_conv2").kernel for model in (load_model(run), build_network(run.settings, 4))]
+    np.testing.assert_array_equal(*stem)
+    assert np.any(load_model(cbam_run).get_layer("cbam1_spatial_gate").get_weights()[0])
+
+
+def test_a_nan_loss_says_what_to_do(leaves, tmp_path):
+    with pytest.raises(PlantModelsError, match="lower --learning-rate"):
+        plant_models.train(leaves / "photos", "gcn", tmp_path, image_size=32, epochs=2, learning_rate=1e30)
+
+
+def test_train_completes_on_jax_without_tensorflow(leaves, tmp_path):
+    pytest.importorskip("jax")
+    script = f"""
+import sys
+sys.modules.update(tensorflow=None, umap=None, spektral=None, tf_explain=None)
+import plant_models
+plant_models.train(sys.argv[1], out=sys.argv[2], **{TINY | {"recipe": "full"}})
+"""
+    environment = os.environ | {"KERAS_BACKEND": "jax"}
+    subprocess.run([sys.executable, "-c", script, leaves / "photos", tmp_path], env=environment, check=True)
+    assert (tmp_path / "report.html").exists() and list(tmp_path.glob("heatmaps/class_*.png"))
+    assert plant_models.Run.open(tmp_path).device["backend"] == "jax"
