@@ -1,0 +1,1 @@
+"""Heatmap methods behind one signature, and their scores."""

@@ -1,0 +1,35 @@
+"""Grad-CAM (Selvaraju et al., 2017) and Grad-CAM++ (Chattopadhay et al., 2018)."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from keras import ops
+
+from plant_models.architectures.layers import Tensor
+
+if TYPE_CHECKING:
+    from plant_models.explanations.subject import Case
+
+
+def gradcam(case: "Case") -> np.ndarray:
+    return case.on_pixels(case.trace["gradcam"])
+
+
+def gradcam_plus_plus(case: "Case") -> np.ndarray:
+    return case.on_pixels(case.trace["gradcam++"])
+
+
+def class_activations(activations: Tensor, gradients: Tensor) -> dict[str, Tensor]:
+    """Both maps, as a value for each place. Places are cells, tokens or nodes."""
+    shape = (ops.shape(activations)[0], -1, activations.shape[-1])
+    activations, gradients = ops.reshape(activations, shape), ops.reshape(gradients, shape)
+    # A padded node has no gradient, and must not dilute the mean.
+    places = activations.shape[1] or ops.sum(ops.cast(ops.any(gradients != 0, axis=2), "float32"), 1, keepdims=True)
+    # Grad-CAM++ weighs each positive gradient g by g^2 / (2 g^2 + g^3 sum(A)), in which g^2 cancels.
+    positive = ops.relu(gradients)
+    weighted = ops.divide_no_nan(positive, 2 + positive * ops.sum(activations, axis=1, keepdims=True))
+    weights = ops.stack(
+        [ops.sum(gradients, axis=1) / ops.maximum(ops.cast(places, "float32"), 1), ops.sum(weighted, axis=1)], axis=-1
+    )
+    maps = ops.relu(ops.matmul(activations, weights))
+    return {"gradcam": maps[..., 0], "gradcam++": maps[..., 1]}

@@ -1,0 +1,188 @@
+import shutil
+from dataclasses import replace
+
+import cv2
+import keras
+import numpy as np
+import pandas as pd
+import pytest
+import tensorflow as tf
+from conftest import picture, settings_for
+from keras import layers
+from PIL import Image
+from tf_explain.core import GradCAM
+
+import plant_models
+from plant_models import PlantModelsError
+from plant_models.architectures.networks import build_network
+from plant_models.architectures.registry import ARCHITECTURES
+from plant_models.data.batches import collate
+from plant_models.data.preparation import prepare
+from plant_models.data.sample import draw_leaf
+from plant_models.explanations import gradients, scores
+from plant_models.explanations.controls import CONTROLS
+from plant_models.explanations.methods import choose_methods, heatmaps, readable
+from plant_models.explanations.subject import Case, Subject
+from plant_models.workflows.stored import load_model
+
+IMAGES = np.stack([np.asarray(picture(seed, (40, 40))) for seed in range(2)])
+
+
+@pytest.fixture(scope="module")
+def case():
+    settings = settings_for("plantxvit", recipe="paper", image_size=40, patch_size=2)
+    return Case(Subject(build_network(settings, 3), settings), {"image": IMAGES}, np.array([2, 2]))
+
+
+@pytest.fixture(scope="module")
+def linear_case():
+    """A model whose second logit is the redness of rows 12 to 24, columns 30 to 42."""
+    weights = np.zeros((48, 48, 3, 2), np.float32)
+    weights[12:24, 30:42, 0, 1] = 1 / 14_400
+    image = keras.Input((48, 48, 3), name="image")
+    x = layers.Flatten()(layers.Identity(name="block5_conv3")(image))
+    model = keras.Model(image, layers.Dense(2, use_bias=False)(x))
+    model.set_weights([weights.reshape(-1, 2)])
+    pixels = np.full((1, 48, 48, 3), 90, np.uint8)
+    pixels[0, 12:24, 30:42, 0] = 250
+    settings = replace(settings_for("vgg16", image_size=48), clahe=False)
+    return Case(Subject(model, settings), {"image": pixels}), weights[..., 0, 1]
+
+
+def enlarged(maps):
+    return np.stack([cv2.resize(np.asarray(each, np.float32), (40, 40)) for each in maps])
+
+
+def activations_and_gradients(model, layer):
+    both = keras.Model(model.input, [model.get_layer(layer).output, model.output])
+    with tf.GradientTape() as tape:
+        activations, logits = both(tf.cast(IMAGES, tf.float32))
+        target = logits[:, 2]
+    return activations.numpy().astype(float), tape.gradient(target, activations).numpy().astype(float)
+
+
+@pytest.mark.filterwarnings("ignore:The structure of `inputs`")
+@pytest.mark.parametrize("layer", ["inception", "block2_conv1", "inception_c2"])
+def test_gradcam_matches_tf_explain(case, layer):
+    model = case.subject.model
+    theirs = GradCAM.generate_ponderated_output(*GradCAM.get_gradients_and_filters(model, IMAGES, layer, 2, False))
+    expected = enlarged(np.maximum(theirs, 0))
+    ours = heatmaps(replace(case, subject=Subject(model, case.subject.settings, layer)), "gradcam")
+    assert expected.max() > 0
+    np.testing.assert_allclose(ours, expected, atol=1e-4 * expected.max())
+
+
+def test_gradcam_plus_plus_follows_its_formula(case):
+    a, g = activations_and_gradients(case.subject.model, "inception")
+    alpha = g**2 / (2 * g**2 + a.sum(axis=(1, 2), keepdims=True) * g**3 + 1e-300)
+    expected = enlarged(np.maximum((a * (alpha * np.maximum(g, 0)).sum(axis=(1, 2), keepdims=True)).sum(axis=-1), 0))
+    np.testing.assert_allclose(heatmaps(case, "gradcam++"), expected, rtol=1e-3)
+
+
+def test_rollout_is_the_product_of_kerass_attention_scores(case):
+    model, flow = case.subject.model, np.eye(25)
+    for block in range(1, 5):
+        tokens = keras.Model(model.input, model.get_layer(f"transformer{block}_norm1").output)(IMAGES)
+        _, weights = model.get_layer(f"transformer{block}_attention")(tokens, tokens, return_attention_scores=True)
+        flow = (np.mean(weights, axis=1) + np.eye(25)) / 2 @ flow
+    np.testing.assert_allclose(heatmaps(case, "attention"), enlarged(flow.mean(axis=1).reshape(2, 5, 5)), rtol=1e-4)
+
+
+def test_integrated_gradients_sum_to_the_change_in_the_logit(case):
+    model = case.subject.model
+    change = model(IMAGES)[:, 2] - model(np.full((1, 40, 40, 3), gradients.BASELINE))[0, 2]
+    np.testing.assert_allclose(
+        gradients.integrated_gradients(case, steps=256).sum(axis=(1, 2)), change, atol=0.01, rtol=0.01
+    )
+
+
+def test_sampling_methods_recover_a_linear_model(linear_case):
+    case, weights = linear_case
+    np.testing.assert_allclose(heatmaps(case, "smoothgrad")[0], weights, rtol=1e-4, atol=1e-10)
+    np.testing.assert_allclose(heatmaps(case, "integrated-gradients")[0], weights * 122.5, rtol=1e-4)
+    occlusion = heatmaps(case, "occlusion")[0]
+    assert occlusion[18, 36] == pytest.approx(122.5 * 9 / 14_400, rel=1e-3)
+    assert np.abs(occlusion[:, :26]).max() < 1e-5
+    lime = heatmaps(case, "lime")[0]
+    assert lime[weights > 0].min() > 10 * np.abs(lime[weights == 0]).max()
+    np.testing.assert_array_equal(lime, heatmaps(case, "lime")[0])
+
+
+def test_curves_favour_the_true_map(linear_case):
+    case, weights = linear_case
+    result = scores.curves(case.subject, case.pixels[0], 1, {"true": weights, "mirrored": weights[:, ::-1]})
+    areas = pd.DataFrame(result).map(scores.area)
+    assert areas.loc["deletion", "true"] < areas.loc["deletion", "mirrored"]
+    assert areas.loc["insertion", "true"] > areas.loc["insertion", "mirrored"]
+
+
+@pytest.mark.parametrize(("column", "hit"), [(105, 1), (114, 1), (115, 0)])
+def test_the_pointing_game_allows_five_pixels(column, hit):
+    lesions, heat = np.zeros((224, 224), bool), np.zeros((224, 224), np.float32)
+    lesions[100:110, 100:110], heat[105, column], heat[101, 101] = True, 0.75, 0.25
+    assert scores.lesion_scores(heat, lesions) == {"hit": hit, "heat_on_lesions": 1 if column < 110 else 0.25}
+    assert scores.lesion_scores(heat * 0, lesions)["hit"] == 0
+
+
+def test_the_least_green_control_finds_rust_on_a_plain_ground(tmp_path):
+    photo, mask = draw_leaf("rust", np.random.default_rng(0))
+    photo[~mask.any(axis=-1)] = 240
+    Image.fromarray(mask).save(tmp_path / "mask.png")
+    heat = CONTROLS["control-least-green"](cv2.resize(photo, (224, 224)), None)
+    assert scores.lesion_scores(readable(heat, "control"), scores.read_mask(tmp_path / "mask.png"))["hit"] == 1
+
+
+def test_a_method_that_does_not_fit_lists_those_that_do():
+    with pytest.raises(PlantModelsError, match="'attention' is not a method for vgg16. These are: gradcam, gradcam"):
+        choose_methods("vgg16", "gradcam,attention")
+
+
+def test_a_graphs_map_does_not_depend_on_its_batch(graph_run):
+    subject = Subject(load_model(graph_run), graph_run.settings)
+    one, other = (
+        prepare(picture(0), graph_run.preparation),
+        prepare(picture(1), replace(graph_run.preparation, segments=90)),
+    )
+    for method in ("gradcam", "attention"):
+        alone, padded = (heatmaps(Case(subject, collate(photos)), method)[0] for photos in ([one], [one, other]))
+        np.testing.assert_allclose(alone, padded, atol=1e-5)
+        assert alone.any()
+
+
+@pytest.mark.parametrize(
+    ("fixture", "grid"), [("run", "methods"), ("cbam_run", "stages"), ("graph_run", "segmentation")]
+)
+def test_explain_writes_every_method(request, fixture, grid, leaves, tmp_path):
+    run = request.getfixturevalue(fixture)
+    photo = leaves / "photos/rust/leaf_00002.jpg"
+    table = plant_models.explain(run, [photo, tmp_path / "gone.jpg"], tmp_path, "all", target="Scab", raw=True)
+    drawn = table[table["status"] == "ok"]
+    assert set(drawn["method"]) == set(ARCHITECTURES[run.settings.model].methods)
+    assert set(drawn["explained"]) == {"scab"} and len(table) == len(drawn) + 1
+    for file in drawn["file"]:
+        raw = np.load((tmp_path / file).with_suffix(".npy"))
+        assert raw.shape == (run.settings.image_size,) * 2 and raw.dtype == np.float32 and np.isfinite(raw).all()
+    assert (tmp_path / f"grid_{grid}.png").exists()
+
+
+def test_photos_of_one_name_get_a_heatmap_each(run, leaves, tmp_path):
+    for folder in ("a/x", "b/x", "c"):
+        (tmp_path / folder).mkdir(parents=True)
+        shutil.copy(leaves / "photos/rust/leaf_00002.jpg", tmp_path / folder / "leaf.jpg")
+    for _ in range(2):  # the second time, the first heatmaps lie among the photos
+        assert plant_models.explain(run, tmp_path, tmp_path / "out", "gradcam")["file"].nunique() == 3
+
+
+def test_score_heatmaps_sets_methods_beside_controls(run, leaves, tmp_path):
+    def photos(name, **options):
+        table = plant_models.score_heatmaps(
+            run, tmp_path / name, "gradcam", masks=leaves / "masks", slow_limit=1, **options
+        )
+        assert set(table.index) == {"gradcam", *CONTROLS}
+        assert table.loc["control-edges", "randomised_similarity"] == pytest.approx(1)
+        assert table.loc["gradcam", "randomised_similarity"] < 0.99
+        return set(pd.read_csv(tmp_path / name / "per_photo.csv")["path"])
+
+    first, rest = photos("first", limit=2), photos("rest", skip=2)
+    assert len(first) == 2 and not first & rest
+    assert len(first | rest) == len(run.table("split").query("split == 'test' and label != 'healthy'"))
