@@ -1,0 +1,41 @@
+"""Diagnose leaf disease from photos.
+
+Each command of `plant-models` is a function here. They are imported on first use, so importing this is instant.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from plant_models.errors import PlantModelsError
+
+if TYPE_CHECKING:
+    from plant_models.data.cache import cache_folder, cache_sizes, clear_cache
+    from plant_models.deploy.predictor import Predictor
+    from plant_models.runs import Run
+    from plant_models.workflows.evaluate import evaluate
+    from plant_models.workflows.explain import explain
+    from plant_models.workflows.export import Export, export
+    from plant_models.workflows.predict import predict
+    from plant_models.workflows.score_heatmaps import score_heatmaps
+    from plant_models.workflows.train import train
+
+__version__ = "0.1.0"
+__all__ = [
+    "Export", "PlantModelsError", "Predictor", "Run", "cache_folder", "cache_sizes", "clear_cache", "evaluate", "explain",
+    "export", "predict", "score_heatmaps", "train",
+]  # fmt: skip
+
+_HOMES = {
+    **{name: f"workflows.{name}" for name in ("evaluate", "explain", "export", "predict", "score_heatmaps", "train")},
+    **dict.fromkeys(("cache_folder", "cache_sizes", "clear_cache"), "data.cache"),
+    "Export": "workflows.export",
+    "Predictor": "deploy.predictor",
+    "Run": "runs",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"plant_models.{_HOMES[name]}"), name)

@@ -1,0 +1,3 @@
+from plant_models.cli import main
+
+main()

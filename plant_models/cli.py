@@ -1,0 +1,226 @@
+"""The `plant-models` command: it parses, calls the Python API, and prints."""
+
+import errno
+import inspect
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, get_type_hints
+
+import typer
+from typer import Argument, Option
+
+import plant_models as api
+from plant_models.architectures.registry import ARCHITECTURES
+from plant_models.errors import PlantModelsError
+from plant_models.settings import OPTIMIZERS, PRECISIONS, DataOptions, TrainOptions
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+app = typer.Typer(
+    help="Diagnose leaf disease from photos. To try it: plant-models train sample",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+_SETTING_HELP = {
+    "recipe": "paper, quick or full. Default: full with a GPU, quick without.",
+    "epochs": "Passes over the training photos.",
+    "optimizer": f"{', '.join(OPTIMIZERS)}.",
+    "learning_rate": "The peak rate. Default: one that suits the recipe and the optimizer.",
+    "batch_size": "Photos for each update of the weights.",
+    "image_size": "The side of the square that photos are resized to.",
+    "patch_size": "PlantXViT's patch size, 1 to 9.",
+    "segments": "The superpixels that a graph model asks for.",
+    "augmentation": "none, flips, crops or strong; for a graph model, none or edges.",
+    "weights": "imagenet, random, or a safetensors file from timm.",
+    "precision": f"{', '.join(PRECISIONS)}. Default: the fastest on this device.",
+    "seed": "Decides the split, the starting weights and the batches. Default: 0.",
+    "split_seed": "Decides the split alone. Default: the seed.",
+    "photo_column": "The column of a label CSV that names the photo.",
+    "label_column": "The column of a label CSV that holds the label.",
+}
+
+Data = Annotated[str, Argument(help="A folder, a label CSV, a zip, or 'sample'.")]
+RunFolder = Annotated[Path, Argument(help="A folder that train wrote.")]
+PhotoPaths = Annotated[list[str], Argument(help="Photos, or folders of photos.")]
+Model = Annotated[str, Option(help=f"{', '.join(ARCHITECTURES)}.")]
+RunOut = Annotated[Path | None, Option(help="The run folder. Default: runs/MODEL-DATA.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace the run that the folder holds.")]
+Figures = Annotated[bool, Option(help="Draw the figures, the heatmaps and the report.")]
+Seed = Annotated[int, Option(min=0, help="For the methods that sample.")]
+
+
+def with_options(options: type) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Gives a command's `**options` a flag for each key of a TypedDict."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        *own, _ = inspect.signature(command).parameters.values()
+        types = get_type_hints(options)
+        added = [
+            inspect.Parameter(
+                name,
+                inspect.Parameter.KEYWORD_ONLY,
+                default=None,
+                annotation=Annotated[types[name] | None, Option(help=text)],
+            )
+            for name, text in _SETTING_HELP.items()
+            if name in types
+        ]
+        command.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
+        command.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *added)}
+        return command
+
+    return decorate
+
+
+def given(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+@app.command()
+@with_options(TrainOptions)
+def train(
+    data: Data,
+    model: Model = "plantxvit",
+    out: RunOut = None,
+    overwrite: Overwrite = False,
+    figures: Figures = True,
+    **options: Any,
+) -> None:
+    """Train a model. The same command again resumes it."""
+    run = api.train(data, model, out, overwrite=overwrite, figures=figures, **given(options))
+    print_run(run)
+
+
+@app.command()
+@with_options(DataOptions)
+def evaluate(
+    run: RunFolder,
+    data: Annotated[str | None, Argument(help="Other labelled photos. Default: the run's test split.")] = None,
+    out: Annotated[Path | None, Option(help="Default: RUN/evaluations/NAME.")] = None,
+    figures: Figures = True,
+    **options: Any,
+) -> None:
+    """Score a run on its test split or on other photos."""
+    _print_metrics(api.evaluate(run, data, out, figures=figures, **given(options)))
+
+
+@app.command()
+def predict(
+    model: Annotated[Path, Argument(help="A run or an export.")],
+    photos: PhotoPaths,
+    csv: Annotated[Path | None, Option(help="Write every class's probability to this file.")] = None,
+) -> None:
+    """Name the disease in each photo."""
+    table = api.predict(model, photos, csv)
+    answered = table[table["status"] != "error"]
+    if csv:
+        print(f"Wrote {len(table)} rows to {csv}")
+    else:
+        for path, label, confidence in zip(answered["path"], answered["label"], answered["confidence"], strict=True):
+            print(f"{path}\t{label}\t{confidence:.1%}")
+    _fail_on_bad_photos(table)
+
+
+@app.command()
+def explain(
+    run: RunFolder,
+    photos: PhotoPaths,
+    out: Annotated[Path, Option(help="The folder for the heatmaps.")],
+    method: Annotated[
+        str | None, Option(help="Methods between commas, lrp, or all. Default: the model's best.")
+    ] = None,
+    target: Annotated[str | None, Option("--class", help="The class to explain. Default: the predicted one.")] = None,
+    layer: Annotated[str | None, Option(help="The layer for gradcam and gradcam++.")] = None,
+    raw: Annotated[bool, Option("--raw", help="Write each map as a .npy too.")] = False,
+    seed: Seed = 0,
+) -> None:
+    """Draw heatmaps of what decided each prediction."""
+    table = api.explain(run, photos, out, method, target=target, layer=layer, raw=raw, seed=seed)
+    print(f"Wrote {(table['status'] == 'ok').sum()} heatmaps to {out}")
+    _fail_on_bad_photos(table)
+
+
+@app.command()
+def score_heatmaps(
+    run: RunFolder,
+    out: Annotated[Path, Option(help="The folder for the tables and plots.")],
+    method: Annotated[str, Option(help="Methods between commas, lrp, or all.")] = "all",
+    masks: Annotated[Path | None, Option(help="A folder of lesion masks, each named as its photo.")] = None,
+    limit: Annotated[int, Option(help="The test photos to score.")] = 100,
+    skip: Annotated[int, Option(help="Test photos to pass over first.")] = 0,
+    slow_limit: Annotated[int, Option(help="The photos that get lime, occlusion and the curves.")] = 20,
+    seed: Seed = 0,
+) -> None:
+    """Measure the explanation methods against each other and against controls."""
+    table = api.score_heatmaps(run, out, method, masks=masks, limit=limit, skip=skip, slow_limit=slow_limit, seed=seed)
+    print(table.select_dtypes("number").to_string(float_format="{:.2f}".format, index_names=False))
+
+
+@app.command()
+def export(
+    run: RunFolder,
+    format: Annotated[str, Option(help="savedmodel.")] = "savedmodel",
+    out: Annotated[Path | None, Option(help="Default: RUN/saved_model.")] = None,
+) -> None:
+    """Write a model for use elsewhere, and check it against the trained one."""
+    made = api.export(run, format, out)
+    print(
+        f"Exported {made.path}: {made.megabytes:.1f} MB, {made.milliseconds:.0f} ms a photo. On {made.photos} photos, "
+        f"{made.agreement:.1%} of its labels agree with the trained model's, and probabilities within {made.largest_difference:.0e}."
+    )
+
+
+@app.command()
+def cache(clear: Annotated[bool, Option("--clear", help="Delete it. Runs are not touched.")] = False) -> None:
+    """Show where the cache is and how large, or clear it."""
+    if clear:
+        api.clear_cache()
+    print(api.cache_folder())
+    for section, size in api.cache_sizes().items():
+        print(f"  {section:10}{size / 1e6:10,.1f} MB")
+
+
+def print_run(run: "api.Run") -> None:
+    print(run.title)
+    _print_metrics(run.metrics)
+    report = run.folder / "report.html"
+    print(f"Report: {report}" if report.exists() else f"Run: {run.folder}")
+
+
+def _print_metrics(metrics: "pd.DataFrame") -> None:
+    print(f"{'split':6}{'photos':>7}{'accuracy':>10}{'95% interval':>16}{'macro F1':>10}{'AUC':>7}{'kappa':>7}")
+    for split, row in metrics.iterrows():
+        interval = f"{row.accuracy_low:.1%} to {row.accuracy_high:.1%}"
+        print(f"{split:6}{row.n:7}{row.accuracy:10.1%} {interval:>15}{row.f1:10.1%}{row.auc:7.3f}{row.kappa:7.3f}")
+
+
+def _fail_on_bad_photos(table: "pd.DataFrame") -> None:
+    if errors := list(table["error"][table["status"] == "error"]):
+        raise PlantModelsError(f"{len(errors)} photos could not be read:" + "".join(f"\n  {error}" for error in errors))
+
+
+def run_command(command: Callable[[], object]) -> None:
+    """Runs `command`, and ends with a message in place of a traceback for what a user can mend."""
+    try:
+        command()
+    except PlantModelsError as error:
+        sys.exit(f"Error: {error}")
+    except ModuleNotFoundError as error:
+        sys.exit(f"Error: this needs the package {error.name}, which is not installed. See Install in the README.")
+    except OSError as error:
+        remedy = "Free some space (see plant-models cache)" if error.errno == errno.ENOSPC else "Check that path"
+        sys.exit(f"Error: {error}. {remedy}, then run the same command again.")
+    except Exception as error:
+        # Each back end has its own class for this, and importing them here would slow every start.
+        if not isinstance(error, MemoryError) and "RESOURCEEXHAUSTED" not in repr(error).upper().replace("_", ""):
+            raise
+        sys.exit("Error: out of memory. Try a smaller --batch-size or --image-size.")
+
+
+def main() -> None:
+    run_command(lambda: app(prog_name="plant-models"))

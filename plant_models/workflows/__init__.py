@@ -1,0 +1,1 @@
+"""The Python API: each module joins the other packages into one command."""

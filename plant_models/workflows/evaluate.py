@@ -1,0 +1,121 @@
+"""`evaluate`: a run's model on its test split, or on other labelled photos."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Unpack
+
+import numpy as np
+import pandas as pd
+
+from plant_models.console import log
+from plant_models.data.copies import matches_any
+from plant_models.data.dataset import Dataset, prepare_dataset
+from plant_models.data.sources import Data, Source, class_key, read_source
+from plant_models.errors import PlantModelsError, some
+from plant_models.files import read_table, remove, write_table
+from plant_models.runs import Run
+from plant_models.settings import DataOptions
+from plant_models.workflows.report import write_report
+from plant_models.workflows.scoring import write_scores
+from plant_models.workflows.stored import PhotosGone, RunLike, load_model, open_run, own_photos
+
+
+def evaluate(
+    run: RunLike,
+    data: Data | None = None,
+    out: str | Path | None = None,
+    *,
+    figures: bool = True,
+    **columns: Unpack[DataOptions],
+) -> pd.DataFrame:
+    """Scores a run, writes its tables, figures and report, and returns `metrics.csv` indexed by split.
+
+    Args:
+        run: A run, or its folder.
+        data: Labelled photos, whose classes are matched to the model's by name. Where it has a test part of
+            its own, only that is used. Photos that the model learned from, and their copies, are left out.
+            The default is the run's test split.
+        out: Where to write. The default is `evaluations/NAME` in the run's folder.
+        figures: Draw the figures, the heatmaps and the report.
+    """
+    run = open_run(run)
+    notes: list[str] = []
+    seen = pd.DataFrame()
+    if data is None:
+        try:
+            root, table = own_photos(run, ("test",))
+        except PhotosGone as gone:
+            if out:
+                raise PlantModelsError(f"{gone} Name the photos to score as DATA.") from None
+            log.warning(f"{gone} These are its stored scores; to score photos, name them as DATA.")
+            if figures:
+                write_report(run, run.folder, None, run.notes)
+            return run.metrics.loc[["test"]]
+        if figures and not (run.folder / "report.html").exists():
+            write_report(run, run.folder, root, run.notes)
+        dataset = prepare_dataset(Source(run.data["name"], run.data["location"], root, table), run.preparation)
+    else:
+        dataset = prepare_dataset(_in_model_classes(read_source(data, **columns), run, notes), run.preparation)
+        dataset, seen = _without_seen(dataset, run, notes)
+
+    folder = Path(out) if out else run.folder / "evaluations" / ("test" if data is None else dataset.source.name)
+    _clear(folder)
+    for note in notes:
+        log.warning(note)
+    model = load_model(run)
+    write_scores(run, model, dataset, folder)
+    if len(seen):
+        write_table(folder / "seen_in_training.csv", seen)
+    if figures:
+        write_report(run, folder, dataset.source.root, notes, model)
+    log.info(f"Wrote {folder}")
+    return read_table(folder / "metrics.csv").set_index("split")
+
+
+def _in_model_classes(source: Source, run: Run, notes: list[str]) -> Source:
+    table = source.table
+    if (table["split"] == "test").any():
+        table = table[table["split"] == "test"]
+        notes.append(f"{source.name} has a test part of its own, and only that is scored.")
+    known = {class_key(name): name for name in run.classes}
+    labels = table["label"].map(lambda label: known.get(class_key(label)))
+    if unknown := sorted(set(table["label"][labels.isna()])):
+        if labels.isna().all():
+            raise PlantModelsError(
+                f"No class in {source.location} ({some(unknown)}) is one of the model's ({some(run.classes, 20)}). "
+                "Rename them to match."
+            )
+        notes.append(
+            f"{labels.isna().sum()} photos are left out, since the model has no class {some(map(repr, unknown))}."
+        )
+    return replace(source, table=table.assign(label=labels, split="test")[labels.notna()].reset_index(drop=True))
+
+
+def _without_seen(dataset: Dataset, run: Run, notes: list[str]) -> tuple[Dataset, pd.DataFrame]:
+    learned = (run.table("split")["split"] != "test").to_numpy()
+    with np.load(run.folder / "photos.npz") as saved:
+        seen = dataset.table["digest"].isin(saved["digests"][learned].astype(str)).to_numpy()
+        seen = seen | matches_any(dataset.hashes(), saved["hashes"][learned])
+    if seen.all():
+        raise PlantModelsError(
+            f"The model was trained or chosen on every photo in {dataset.source.location}. Name other photos."
+        )
+    if seen.any():
+        notes.append(
+            f"{seen.sum()} photos are left out, since the model was trained or chosen on them or their copies. "
+            "They are listed in seen_in_training.csv."
+        )
+    return dataset.subset(~seen), dataset.table.loc[seen, ["path", "label"]]
+
+
+def _clear(folder: Path) -> None:
+    """Empties an earlier evaluation, and refuses any other folder that holds files."""
+    marker = folder / ".evaluation"
+    if folder.exists() and not marker.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise PlantModelsError(
+            f"{folder} holds files that are not an evaluation. Name a new or empty folder with --out."
+        )
+    folder.mkdir(parents=True, exist_ok=True)
+    marker.touch()
+    for name in ("metrics.csv", "report.html", "seen_in_training.csv", "figures", "heatmaps"):
+        remove(folder / name)

@@ -1,0 +1,54 @@
+"""`predict`: a label and a confidence for each photo."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from plant_models.console import track
+from plant_models.data.stream import Photos, find_photos
+from plant_models.deploy.predictor import Predictor
+from plant_models.errors import PlantModelsError
+from plant_models.files import write_table
+from plant_models.runs import probability_columns
+from plant_models.workflows.stored import RunLike
+
+_COLUMNS = ["path", "label", "confidence", "status", "error"]
+
+
+def predict(model: RunLike | Predictor, photos: Photos, csv: str | Path | None = None) -> pd.DataFrame:
+    """A row for each photo: `path,label,confidence,status,error`, then `p_CLASS` for each class.
+
+    Args:
+        model: A run, an export, or a `Predictor` that is already loaded.
+        photos: Photos and folders of photos. One that cannot be read gets the status `error`.
+        csv: Where to write the table too. Only earlier predictions are replaced.
+    """
+    paths = find_photos(photos)
+    if csv:
+        _refuse_to_replace(Path(csv))
+    predictor = model if isinstance(model, Predictor) else Predictor.open(model)
+    rows = [
+        [
+            str(photo.path),
+            "" if photo.error else predictor.classes[p.argmax()],
+            p.max(),
+            "error" if photo.error else "ok",
+            photo.error,
+            *p,
+        ]
+        for photo, p in track(predictor.answers(paths), "Predicting", len(paths))
+    ]
+    table = pd.DataFrame(rows, columns=_COLUMNS + probability_columns(predictor.classes))
+    if csv:
+        write_table(Path(csv), table)
+    return table
+
+
+def _refuse_to_replace(file: Path) -> None:
+    if file.exists():
+        with file.open("rb") as existing:
+            start = existing.read(64)
+        if start and not start.startswith(",".join(_COLUMNS).encode()):
+            raise PlantModelsError(
+                f"{file} exists and does not hold earlier predictions. Name another file, or delete it."
+            )

@@ -1,0 +1,105 @@
+"""The last stage of a run or an evaluation: figures, heatmaps and `report.html`, drawn from its tables."""
+
+import re
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from plant_models.console import log
+from plant_models.data.sources import SAMPLE
+from plant_models.data.stream import prepared_photos
+from plant_models.files import read_table, remove
+from plant_models.runs import Run, probability_columns
+from plant_models.workflows.stored import load_model
+
+WORST_ERRORS = 9
+_FIGURES = ("curves", "confusion_matrix", "roc", "tsne", "umap")
+
+
+def write_report(run: Run, folder: Path, photos: Path | None, notes: list[str], model: Any = None) -> None:
+    """Reports on the tables in `folder`. Without the folder of `photos`, the heatmaps stay as they are."""
+    from plant_models.reporting.page import write_page
+
+    log.info("Drawing the figures and heatmaps.")
+    metrics, predictions = read_table(folder / "metrics.csv"), read_table(folder / "predictions.csv")
+    tested = predictions[predictions["split"] == "test"]
+    data_name = str(metrics["data"][0])
+    title = run.title if folder == run.folder else f"{run.title}, tested on {data_name}"
+    if photos:
+        _draw_heatmaps(run, model or load_model(run), tested, photos, folder / "heatmaps")
+    _draw_figures(run, tested, title, folder)
+    if run.data["location"] == SAMPLE:
+        notes = ["The sample's leaves are drawn by code. Scores on it say nothing about real leaves.", *notes]
+    write_page(
+        "report.html",
+        folder / "report.html",
+        title=title,
+        notes=notes,
+        metrics=metrics.to_dict("records"),
+        per_class=read_table(folder / "per_class.csv").query("split == 'test'").to_dict("records"),
+        figures=[file for name in _FIGURES if (file := folder / "figures" / f"{name}.png").exists()],
+        heatmaps={
+            "A typical photo of each class": sorted((folder / "heatmaps").glob("class_*.png")),
+            "The most confident errors": sorted((folder / "heatmaps").glob("error_*.png")),
+        },
+        record={"Settings": asdict(run.settings), "Device": run.device, "Libraries": run.versions},
+    )
+
+
+def _draw_figures(run: Run, tested: pd.DataFrame, title: str, folder: Path) -> None:
+    from plant_models.reporting import embeddings, figures
+
+    out = folder / "figures"
+    labels = pd.Categorical(tested["label"], run.classes).codes
+    probabilities = tested[probability_columns(run.classes)].to_numpy()
+    if folder == run.folder:
+        figures.plot_history(run.table("history"), title, out / "curves.png")
+    figures.plot_confusion(
+        labels, probabilities.argmax(axis=1), run.classes, f"{title}\ntest photos", out / "confusion_matrix.png"
+    )
+    figures.plot_roc(labels, probabilities, run.classes, f"{title}\nROC on the test photos", out / "roc.png")
+    with np.load(folder / "embedding.npz") as saved:
+        features, labels = saved["features"], saved["labels"]
+    if len(np.unique(features, axis=0)) >= embeddings.FEWEST_PHOTOS:
+        for name, (method, project) in embeddings.projections().items():
+            heading = f"{title}\n{method} of the test photos' pooled features"
+            embeddings.plot_embedding(project(features), labels, run.classes, heading, out / f"{name}.png")
+
+
+def _draw_heatmaps(run: Run, model: Any, tested: pd.DataFrame, photos: Path, out: Path) -> None:
+    from plant_models.explanations.methods import heatmaps, readable
+    from plant_models.explanations.subject import Subject
+    from plant_models.reporting import overlays
+    from plant_models.workflows.cases import cases_of
+
+    chosen = _worth_showing(run, tested)
+    rows = {photos / row["path"]: (name, row) for name, row in chosen.items()}
+    remove(out)
+    stream = prepared_photos(rows, run.preparation, overlays.display_size)
+    for case, batch in cases_of(Subject(model, run.settings), (photo for photo in stream if not photo.error)):
+        for photo, raw in zip(batch, heatmaps(case, "gradcam"), strict=True):
+            name, row = rows[photo.path]
+            lines = [
+                f"Label: {row['label']}",
+                f"Predicted: {row['predicted']} ({row['confidence']:.0%})",
+                photo.path.name[-48:],
+            ]
+            picture = overlays.captioned(overlays.overlay(photo.display, readable(raw, "gradcam")), lines)
+            overlays.save_picture(picture, out / f"{name}.png")
+
+
+def _worth_showing(run: Run, tested: pd.DataFrame) -> dict[str, pd.Series]:
+    """For each class, its correct photo of median confidence; then the most confident errors."""
+    ranked = tested.assign(confidence=tested[probability_columns(run.classes)].max(axis=1))
+    ranked = ranked.sort_values("confidence", ascending=False, kind="stable")
+    right = ranked["label"] == ranked["predicted"]
+    chosen = {}
+    for number, label in enumerate(run.classes):
+        own = ranked[ranked["label"] == label]
+        if len(pool := own[right[own.index]] if right[own.index].any() else own):
+            chosen[f"class_{number:02}_{re.sub(r'[^A-Za-z0-9]+', '_', label)[:60]}"] = pool.iloc[len(pool) // 2]
+    errors = ranked[~right & ~ranked["path"].isin([row["path"] for row in chosen.values()])].head(WORST_ERRORS)
+    return chosen | {f"error_{number}": row for number, (_, row) in enumerate(errors.iterrows(), 1)}

@@ -1,0 +1,174 @@
+"""`score-heatmaps`: each explanation method measured beside maps that know nothing of the model."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from plant_models.console import log, track
+from plant_models.data.photos import photos_under
+from plant_models.data.sources import SAMPLE, source_root
+from plant_models.data.stream import Photo, prepared_photos
+from plant_models.errors import PlantModelsError
+from plant_models.evaluation.intervals import wilson_interval
+from plant_models.explanations.methods import METHODS, choose_methods, heatmaps, readable
+from plant_models.files import write_table
+from plant_models.runs import Run
+from plant_models.workflows.stored import RunLike, load_model, open_run, own_photos
+
+if TYPE_CHECKING:
+    from plant_models.explanations.subject import Case, Subject
+
+RANDOMISED_PHOTOS = 5
+_MEASURES = ("hit", "heat_on_lesions", "deletion", "insertion", "randomised_similarity")
+
+
+def score_heatmaps(
+    run: RunLike,
+    out: str | Path,
+    method: str | Sequence[str] = "all",
+    *,
+    masks: str | Path | None = None,
+    limit: int = 100,
+    skip: int = 0,
+    slow_limit: int = 20,
+    seed: int = 0,
+) -> pd.DataFrame:
+    """Scores heatmaps of the predicted class on a run's test photos. Returns `scores.csv`, indexed by method.
+
+    Args:
+        run: A run, or its folder.
+        out: The folder for `scores.csv`, `per_photo.csv`, `curves.csv` and their plots.
+        method: Method names, "lrp" or "all".
+        masks: A folder of lesion masks, each named as its photo. Only photos with lesions are then scored.
+            A run on the sample uses the sample's masks.
+        limit: How many photos to score. They come in a fixed order that depends on their names alone.
+        skip: How many to pass over first, so that a method can be chosen on some photos and reported on others.
+        slow_limit: How many of them get LIME, occlusion, and the deletion and insertion curves.
+        seed: For LIME, SmoothGrad, the random control and the shuffled weights.
+    """
+    run, out = open_run(run), Path(out)
+    methods = choose_methods(run.settings.model, method)
+    if limit < 1 or min(skip, slow_limit) < 0:
+        raise PlantModelsError("--limit must be at least 1, and --skip and --slow-limit at least 0.")
+    if masks is None and run.data["location"] == SAMPLE:
+        masks = source_root(SAMPLE).parent / "masks"
+    if masks is None and slow_limit == 0:
+        raise PlantModelsError("With no --masks and --slow-limit 0 there is nothing to measure.")
+    model = load_model(run)
+    from plant_models.explanations import scores
+    from plant_models.explanations.subject import Subject
+    from plant_models.reporting.score_figures import plot_curves, plot_scores
+
+    chosen = _choose_photos(run, masks, skip, limit if masks else min(limit, slow_limit))
+    subject = Subject(model, run.settings, seed=seed)
+    rows: dict[tuple[Path, str], dict[str, float]] = {}
+    curves: dict[tuple[str, str], list[np.ndarray]] = defaultdict(list)
+    first = []
+    photos = track(prepared_photos(chosen, run.preparation), "Scoring heatmaps", len(chosen))
+    for number, photo in enumerate(photos):
+        case = _case(subject, photo, tuple(name for name in methods if number < slow_limit or not METHODS[name].slow))
+        maps, lesions = _maps(case, number), chosen[photo.path]
+        for name, heat in maps.items():
+            rows[photo.path, name] = {} if lesions is None else scores.lesion_scores(heat, lesions)
+        if number < slow_limit:
+            for name, pair in scores.curves(subject, case.pixels[0], case.targets[0], maps).items():
+                for kind, curve in pair.items():
+                    curves[name, kind].append(curve)
+                    rows[photo.path, name][kind] = scores.area(curve)
+        if number < min(slow_limit, RANDOMISED_PHOTOS):
+            first.append((photo, case, maps))
+
+    with scores.randomised(model, seed):
+        for number, (photo, case, maps) in enumerate(track(first, "With shuffled weights", len(first))):
+            for name, heat in _maps(_case(subject, photo, case.methods, case.targets), number).items():
+                rows[photo.path, name]["randomised_similarity"] = scores.similarity(maps[name], heat)
+
+    per_photo = pd.DataFrame([{"path": path.name, "method": name, **row} for (path, name), row in rows.items()])
+    summary = _summary(per_photo).assign(model=run.settings.model, data=run.data["name"], recipe=run.settings.recipe)
+    write_table(out / "per_photo.csv", per_photo)
+    write_table(out / "scores.csv", summary.reset_index())
+    plot_scores(summary, run.title, out / "scores.png")
+    if curves:
+        means = pd.DataFrame(
+            {"method": name, "curve": kind, "fraction": fraction, "probability": probability}
+            for (name, kind), each in curves.items()
+            for fraction, probability in zip(scores.FRACTIONS, np.mean(each, axis=0), strict=True)
+        )
+        write_table(out / "curves.csv", means)
+        plot_curves(means, run.title, out / "curves.png")
+    log.info(f"Wrote {out}")
+    return summary
+
+
+def _choose_photos(run: Run, masks: str | Path | None, skip: int, limit: int) -> dict[Path, np.ndarray | None]:
+    from plant_models.explanations.scores import read_mask
+
+    root, table = own_photos(run, ("test",))
+    paths = sorted(
+        (root / path for path in table["path"]), key=lambda path: hashlib.sha256(path.stem.encode()).digest()
+    )
+    found: dict[Path, np.ndarray | None] = dict.fromkeys(paths)
+    if masks is not None:
+        if not Path(masks).is_dir():
+            raise PlantModelsError(f"{masks} is not a folder. Give --masks a folder of masks, each named as its photo.")
+        files = list(photos_under(Path(masks)))
+        found = {}
+        for path in paths:
+            if (
+                len(found) < skip + limit
+                and (file := _mask_for(path, paths, files))
+                and (lesions := read_mask(file)).any()
+            ):
+                found[path] = lesions
+        if not found:
+            raise PlantModelsError(
+                f"{masks} has no mask with a red or white lesion that is named as a test photo of {run.folder}."
+            )
+    if len(found) <= skip:
+        raise PlantModelsError(f"--skip {skip} leaves none of the {len(found)} photos.")
+    return dict(list(found.items())[skip : skip + limit])
+
+
+def _mask_for(photo: Path, photos: list[Path], masks: list[Path]) -> Path | None:
+    """The mask with the photo's stem; where a stem is used twice, the one in a folder named as the photo's."""
+    named = [mask for mask in masks if mask.stem == photo.stem]
+    if len(named) > 1 or (named and sum(other.stem == photo.stem for other in photos) > 1):
+        in_class = [mask for mask in named if mask.parent.name == photo.parent.name]
+        if len(in_class) != 1:
+            raise PlantModelsError(
+                f"Several photos or masks are named {photo.stem}. Put the masks in folders named as the photos'."
+            )
+        return in_class[0]
+    return named[0] if named else None
+
+
+def _case(subject: "Subject", photo: Photo, methods: tuple[str, ...], wanted: np.ndarray | None = None) -> "Case":
+    from plant_models.data.batches import collate
+    from plant_models.explanations.subject import Case
+
+    return Case(subject, collate([photo.arrays]), wanted, methods)
+
+
+def _maps(case: "Case", number: int) -> dict[str, np.ndarray]:
+    """Each method's and each control's readable map of one photo."""
+    from plant_models.explanations.controls import CONTROLS
+
+    rng = np.random.default_rng([case.subject.seed, number])
+    raw = {name: heatmaps(case, name)[0] for name in case.methods}
+    raw |= {name: control(case.pixels[0], rng) for name, control in CONTROLS.items()}
+    return {name: readable(heat, name) for name, heat in raw.items()}
+
+
+def _summary(per_photo: pd.DataFrame) -> pd.DataFrame:
+    by_method = per_photo.groupby("method", sort=False)
+    summary = by_method[[name for name in _MEASURES if name in per_photo]].mean()
+    summary.insert(0, "n", by_method.size())
+    if "hit" in summary:
+        summary["hit_low"], summary["hit_high"] = zip(*map(wilson_interval, summary["hit"], summary["n"]), strict=True)
+        return summary.sort_values(["hit", "heat_on_lesions"], ascending=False, kind="stable")
+    return summary.sort_values("deletion")
