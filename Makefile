@@ -1,0 +1,57 @@
+# Every target sets up the virtual environment first. `make help` lists them.
+
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+READY := $(VENV)/.installed
+# CUDA support comes with an NVIDIA GPU.
+EXTRAS ?= test,kaggle$(shell nvidia-smi -L >/dev/null 2>&1 && echo ,cuda)
+OPTIONS = $(if $(DATA),--data "$(DATA)") $(ARGS)
+STUDY_OPTIONS = $(if $(DATASET),--dataset "$(DATASET)") $(OPTIONS)
+STUDIES := compare-explanations compare-graph-models
+
+.PHONY: help install test lint benchmark $(STUDIES) FORCE
+.DEFAULT_GOAL := help
+
+help:
+	@echo "make train-MODEL-DATASET     train, report and export; for example train-plantxvit-apple"
+	@echo "make explain-MODEL-DATASET   heatmaps by every method for a test photo of each class"
+	@echo "make export-MODEL-DATASET    a checked SavedModel"
+	@echo "make data-DATASET            download a data set, or unpack ARCHIVE=file"
+	@echo "make STUDY                   one of: $(STUDIES)"
+	@echo "make benchmark               time the features beside their rivals"
+	@echo "make test, lint, install"
+	@echo
+	@echo "DATA=folder holds the data sets (default: data). DATASET=name picks a study's data."
+	@echo "ARGS='--epochs 5' passes options on. The data set 'sample' needs no download."
+
+install: $(READY)
+
+$(READY): setup.cfg constraints.txt
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: make PYTHON=python3.11 ...")'
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[$(EXTRAS)]"
+	@touch $@
+
+data-%: $(READY) FORCE
+	@$(BIN)/python -m data_prep get $* $(if $(ARCHIVE),--archive "$(ARCHIVE)") $(OPTIONS)
+
+train-%: $(READY) FORCE
+	@$(BIN)/python -m data_prep train $* $(OPTIONS)
+
+explain-%: $(READY) FORCE
+	@$(BIN)/python -m data_prep explain $* $(OPTIONS)
+
+export-%: $(READY) FORCE
+	@$(BIN)/python -m data_prep export $* $(OPTIONS)
+
+$(STUDIES) benchmark: $(READY)
+	@$(BIN)/python -m experiments.$(subst -,_,$@) $(STUDY_OPTIONS)
+
+test: $(READY)
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy

@@ -1,0 +1,40 @@
+"""Every data set by name."""
+
+from pathlib import Path
+
+from data_prep import apple, beans, coffee, embrapa, maize, plantvillage, potato, rice, sugarcane
+from data_prep.data_set import DataSet
+from plant_models import PlantModelsError
+from plant_models.architectures.registry import ARCHITECTURES
+from plant_models.data.sources import SAMPLE, Source, read_source
+
+DEFAULT_FOLDER = Path("data")
+DATA_SETS = {
+    data_set.name: data_set
+    for module in (apple, beans, coffee, embrapa, maize, plantvillage, potato, rice, sugarcane)
+    for data_set in module.DATA_SETS
+}
+
+
+def data_set_named(name: str) -> DataSet:
+    if name not in DATA_SETS:
+        raise PlantModelsError(f"There is no data set {name!r}. Choose from {', '.join([SAMPLE, *DATA_SETS])}.")
+    return DATA_SETS[name]
+
+
+def source_named(name: str, data: Path | None) -> Source:
+    """A data set of the catalogue, `sample`, or a folder of the user's own inside `data`."""
+    data = data or DEFAULT_FOLDER
+    if name == SAMPLE:
+        return read_source(SAMPLE)
+    if name not in DATA_SETS and (data / name).is_dir():
+        return read_source(data / name)
+    return data_set_named(name).source(data)
+
+
+def split_target(target: str) -> tuple[str, str]:
+    """`gcn-gat-plantvillage-apple` as its model and its data set. Both have hyphens, so the longest model wins."""
+    for model in sorted(ARCHITECTURES, key=len, reverse=True):
+        if target.startswith(f"{model}-"):
+            return model, target.removeprefix(f"{model}-")
+    raise PlantModelsError(f"{target!r} is not MODEL-DATASET. The models are {', '.join(ARCHITECTURES)}.")
