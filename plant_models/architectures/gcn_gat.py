@@ -12,7 +12,7 @@ from plant_models.architectures.graph_layers import (
 )
 from plant_models.architectures.layers import Tensor, logits_of
 from plant_models.architectures.registry import EMBEDDING_LAYER
-from plant_models.data.graphs import FEATURE_COUNTS
+from plant_models.data.node_features import FEATURE_COUNTS
 from plant_models.settings import Settings
 
 _HEADS = 2

@@ -71,7 +71,7 @@ class TrainingBatches:
     def walk(self, epoch: int) -> Iterator[tuple[Arrays, np.ndarray]]:
         """An epoch without TensorFlow."""
         batches = parallel_map(lambda step: self.batch(epoch, *step), enumerate(self.plan(epoch)), ahead=8)
-        return map(_inputs_and_labels, batches)
+        yield from map(_inputs_and_labels, batches)
 
     def dataset(self, epoch: int) -> Any:
         """The same epoch as a `tf.data.Dataset`."""

@@ -40,7 +40,13 @@ def read_label_files(files: Sequence[Path], photo_column: str | None, label_colu
     """
     source = files[0]
     tables = {file: _read_cells(file) for file in files if file == source or _has_columns(file)}
-    tables = {file: table for file, table in tables.items() if set(table) == set(tables[source])}
+    spelling = {name.casefold(): name for name in tables[source]}
+    tables = {
+        file: table.rename(columns=lambda name: spelling.get(name.casefold(), name)) for file, table in tables.items()
+    }
+    if others := [file.name for file, table in tables.items() if set(table) != set(tables[source])]:
+        log.warning(f"Not used, since the columns differ from those of {source}: {some(others)}")
+    tables = {file: table for file, table in tables.items() if file.name not in others}
     if len(tables) > 1:
         tables = {file: table.assign(split=file.stem) for file, table in tables.items()}
     rows = pd.concat(tables.values())

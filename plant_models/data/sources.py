@@ -81,7 +81,7 @@ def unzip(archive: Path, folder: Path) -> None:
         with zipfile.ZipFile(archive) as members:
             if sum(member.file_size for member in members.infolist()) > MAX_UNPACKED_BYTES:
                 raise PlantModelsError(
-                    f"{archive} unpacks to over {MAX_UNPACKED_BYTES // 10**9} GB. Unpack it yourself and name the folder."
+                    f"{archive} unpacks to over {MAX_UNPACKED_BYTES // 10**9} GB. Unpack it, and name the folder."
                 )
             for member in members.infolist():
                 member.filename = member.filename.replace("\\", "/")
