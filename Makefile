@@ -8,7 +8,8 @@ READY := $(VENV)/.installed
 EXTRAS ?= test,kaggle$(shell nvidia-smi -L >/dev/null 2>&1 && echo ,cuda)
 OPTIONS = $(if $(DATA),--data "$(DATA)") $(ARGS)
 STUDY_OPTIONS = $(if $(DATASET),--dataset "$(DATASET)") $(OPTIONS)
-STUDIES := compare-explanations compare-graph-models
+STUDIES := compare-optimizers compare-patch-sizes compare-segments compare-models compare-graph-models \
+	compare-explanations compare-figures ablate-cbam ablate-edges
 
 .PHONY: help install test lint benchmark $(STUDIES) FORCE
 .DEFAULT_GOAL := help
@@ -49,7 +50,7 @@ $(STUDIES) benchmark: $(READY)
 	@$(BIN)/python -m experiments.$(subst -,_,$@) $(STUDY_OPTIONS)
 
 test: $(READY)
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

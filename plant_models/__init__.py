@@ -17,12 +17,13 @@ if TYPE_CHECKING:
     from plant_models.workflows.export import Export, export
     from plant_models.workflows.predict import predict
     from plant_models.workflows.score_heatmaps import score_heatmaps
+    from plant_models.workflows.sweep import Sweep, sweep
     from plant_models.workflows.train import train
 
 __version__ = "0.1.0"
 __all__ = [
-    "Export", "PlantModelsError", "Predictor", "Run", "cache_folder", "cache_sizes", "clear_cache", "evaluate", "explain",
-    "export", "predict", "score_heatmaps", "train",
+    "Export", "PlantModelsError", "Predictor", "Run", "Sweep", "cache_folder", "cache_sizes", "clear_cache", "evaluate",
+    "explain", "export", "predict", "score_heatmaps", "sweep", "train",
 ]  # fmt: skip
 
 _HOMES = {
@@ -31,6 +32,7 @@ _HOMES = {
     "Export": "workflows.export",
     "Predictor": "deploy.predictor",
     "Run": "runs",
+    **dict.fromkeys(("Sweep", "sweep"), "workflows.sweep"),
 }
 
 if not TYPE_CHECKING:

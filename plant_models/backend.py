@@ -9,7 +9,7 @@ import platform
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib import metadata
@@ -19,6 +19,7 @@ from typing import Any
 from plant_models.errors import PlantModelsError
 from plant_models.parallel import core_count
 
+REPLICA_KIND = "GPU"
 _LIBRARIES = (
     "plant-models",
     "keras",
@@ -98,6 +99,16 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
         return keras.tree.map_structure(keras.ops.convert_to_numpy, results)
 
     return call
+
+
+def replicas() -> Callable[[], AbstractContextManager[Any]]:
+    """Makes a context in which models are built and trained on all of TensorFlow's GPUs, sharing each batch."""
+    if start().backend != "tensorflow":
+        return nullcontext
+    import tensorflow as tf
+
+    devices = tf.config.list_logical_devices(REPLICA_KIND)
+    return tf.distribute.MirroredStrategy(devices).scope if len(devices) > 1 else nullcontext
 
 
 def library_versions() -> dict[str, str]:

@@ -51,6 +51,9 @@ Model = Annotated[str, Option(help=f"{', '.join(ARCHITECTURES)}.")]
 RunOut = Annotated[Path | None, Option(help="The run folder. Default: runs/MODEL-DATA.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the run that the folder holds.")]
 Figures = Annotated[bool, Option(help="Draw the figures, the heatmaps and the report.")]
+Seeds = Annotated[int, Option(help="Runs for each setting, on one split.")]
+Folds = Annotated[int, Option(help="Cross-validate with this many folds.")]
+Ray = Annotated[str | None, Option(help="The address of a Ray cluster to run on.")]
 Seed = Annotated[int, Option(min=0, help="For the methods that sample.")]
 
 
@@ -162,6 +165,25 @@ def score_heatmaps(
 
 
 @app.command()
+@with_options(TrainOptions)
+def sweep(
+    data: Data,
+    out: Annotated[Path, Option(help="The sweep's folder.")],
+    model: Annotated[str, Option(help=f"One or more of {', '.join(ARCHITECTURES)}, between commas.")] = "plantxvit",
+    vary: Annotated[list[str] | None, Option(help="A setting and its values, as in optimizer=sgd,adam.")] = None,
+    seeds: Seeds = 3,
+    folds: Folds = 0,
+    ray: Ray = None,
+    **options: Any,
+) -> None:
+    """Compare settings or models. The same command again goes on where it stopped."""
+    values: dict[str, list[str]] = {}
+    for name, _, listed in (text.partition("=") for text in vary or []):
+        values.setdefault(name.replace("-", "_"), []).extend(listed.split(","))
+    print_sweep(api.sweep(data, out, model, values, seeds=seeds, folds=folds, ray=ray, **given(options)))
+
+
+@app.command()
 def export(
     run: RunFolder,
     format: Annotated[str, Option(help="savedmodel.")] = "savedmodel",
@@ -171,7 +193,8 @@ def export(
     made = api.export(run, format, out)
     print(
         f"Exported {made.path}: {made.megabytes:.1f} MB, {made.milliseconds:.0f} ms a photo. On {made.photos} photos, "
-        f"{made.agreement:.1%} of its labels agree with the trained model's, and probabilities within {made.largest_difference:.0e}."
+        f"{made.agreement:.1%} of its labels agree with the trained model's, "
+        f"and probabilities within {made.largest_difference:.0e}."
     )
 
 
@@ -192,6 +215,16 @@ def print_run(run: "api.Run") -> None:
     print(f"Report: {report}" if report.exists() else f"Run: {run.folder}")
 
 
+def print_sweep(done: "api.Sweep") -> None:
+    from plant_models.reporting.tables import readable
+
+    print(done.title, readable(done.summary, done.varied).to_string(index=False), done.verdict, sep="\n")
+    print(f"Tables and plot: {done.folder}")
+    if len(failed := done.results[done.results["status"] == "failed"]):
+        listing = "".join(f"\n  {run}: {error}" for run, error in zip(failed["run"], failed["error"], strict=True))
+        raise PlantModelsError(f"{len(failed)} runs failed; the same command tries them again:{listing}")
+
+
 def _print_metrics(metrics: "pd.DataFrame") -> None:
     print(f"{'split':6}{'photos':>7}{'accuracy':>10}{'95% interval':>16}{'macro F1':>10}{'AUC':>7}{'kappa':>7}")
     for split, row in metrics.iterrows():
@@ -206,6 +239,8 @@ def _fail_on_bad_photos(table: "pd.DataFrame") -> None:
 
 def run_command(command: Callable[[], object]) -> None:
     """Runs `command`, and ends with a message in place of a traceback for what a user can mend."""
+    # A name that the terminal's encoding lacks must not end the command.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         command()
     except PlantModelsError as error:

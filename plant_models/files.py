@@ -11,6 +11,8 @@ from typing import Any
 
 import pandas as pd
 
+from plant_models.errors import PlantModelsError
+
 # A spreadsheet runs a cell that starts with one of these. The apostrophe is here so that escaping can be undone.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 _PARTIAL = ".partial-"
@@ -43,6 +45,12 @@ def remove_partial_files(folder: Path) -> None:
         remove(path)
 
 
+def refuse_occupied(folder: Path, kind: str) -> None:
+    """Stops before writing into a place that holds something else."""
+    if folder.is_file() or (folder.is_dir() and any(not child.name.startswith(".") for child in folder.iterdir())):
+        raise PlantModelsError(f"{folder} holds files that are not {kind}. Name a new or empty folder with --out.")
+
+
 def write_text(path: Path, text: str) -> None:
     with atomic(path) as partial:
         partial.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
@@ -61,7 +69,8 @@ def write_table(path: Path, table: pd.DataFrame) -> None:
 def read_table(path: Path) -> pd.DataFrame:
     """Reads a CSV that `write_table` wrote. Names such as `007` and `NA` stay text."""
     names = ("path", "label", "predicted", "group", "split", "class")
-    return pd.read_csv(path, converters=dict.fromkeys(names, lambda cell: cell.removeprefix("'")))
+    table = pd.read_csv(path, dtype=dict.fromkeys(names, str), keep_default_na=False, na_values=[""])
+    return table.assign(**{name: table[name].fillna("").str.removeprefix("'") for name in names if name in table})
 
 
 def _escape(cell: object) -> object:

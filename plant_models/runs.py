@@ -36,7 +36,10 @@ class Run:
             raise PlantModelsError(f"{folder} is not a run: it has no config.json. Name a folder that train wrote.")
         record = read_record(file)
         try:
-            parts = {"settings": Settings(**record["settings"]), "preparation": Preparation(**record["preparation"])}
+            parts: dict[str, Any] = {
+                "settings": Settings(**record["settings"]),
+                "preparation": Preparation(**record["preparation"]),
+            }
             run = cls(folder, **(record | parts))
         except (KeyError, TypeError) as error:
             raise PlantModelsError(f"{file} is damaged ({error}). Restore it, or train again.") from None

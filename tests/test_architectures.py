@@ -3,12 +3,14 @@ from pathlib import Path
 
 import keras
 import numpy as np
+import pandas as pd
 import pytest
 from conftest import picture, settings_for
 from scipy.signal import correlate2d
 from scipy.special import expit
 
 from plant_models.architectures import cbam
+from plant_models.architectures.cost import layer_flops
 from plant_models.architectures.networks import build_network, finish_network, inputs_for, load_network
 from plant_models.architectures.registry import ARCHITECTURES, EMBEDDING_LAYER
 from plant_models.data.batches import collate
@@ -78,7 +80,9 @@ def test_every_model_keeps_the_contract(name, tmp_path):
     np.testing.assert_array_equal(load_network(tmp_path / "model.keras", settings)(inputs), model(inputs))
 
 
-@pytest.mark.parametrize(("name", "layer"), [("plantxvit", "block2_pool"), ("cbam-vgg16", "cbam5")])
+@pytest.mark.parametrize(
+    ("name", "layer"), [("plantxvit", "block2_pool"), ("cbam-vgg16", "cbam5"), ("efficientnetv2-b0", "top_activation")]
+)
 def test_imagenet_weights_give_timms_features(name, layer):
     """For CBAM-VGG16 this also shows that the gates start by changing nothing."""
     try:
@@ -103,6 +107,13 @@ def test_cbam_vgg16_has_the_papers_size_or_the_pooled_one():
         pooled = build_network(settings_for("cbam-vgg16"), 4).count_params()
     assert paper == 134_260_544 + 4 * 4097 + gates  # VGG16 without its last layer, as Keras lists it
     assert pooled == 14_714_688 + 4 * 513 + gates
+
+
+def test_operations_are_counted_as_published():
+    settings = settings_for("plantxvit", recipe="paper")
+    plantxvit = pd.Series(layer_flops(build_network(settings, 4), settings.preparation)) / 1e9
+    assert round(plantxvit.sum(), 1) == 11.8
+    assert round(plantxvit.filter(regex="^block").sum() / plantxvit.sum(), 2) == 0.8
 
 
 def test_cbam_follows_its_formulas():

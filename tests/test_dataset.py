@@ -53,7 +53,7 @@ def test_a_seed_gives_the_same_split_everywhere():
     def initials(seed):
         return "".join(part[1] for part in deal(["a"] * 10, list("0123456789"), SHARES, seed))
 
-    assert initials(0) == "PINNED"
+    assert initials(0) == "errrrearrr"
     assert initials(1) != initials(0)
 
 

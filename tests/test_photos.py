@@ -9,6 +9,7 @@ from PIL import Image
 from plant_models.data import photos
 from plant_models.data.photos import read_photo
 from plant_models.data.preparation import resize
+from plant_models.data.sample import draw_leaf
 from plant_models.errors import UnreadablePhoto
 
 UPRIGHT = picture(0, (192, 144))
@@ -81,7 +82,8 @@ def test_transparency_is_laid_on_white(tmp_path):
 
 
 def test_reduced_decoding_is_within_a_grey_level(tmp_path):
-    picture(0, (2048, 1365)).save(tmp_path / "a.jpg", quality=92)
+    leaf, _ = draw_leaf("rust", np.random.default_rng(0))
+    Image.fromarray(leaf).resize((2048, 1365)).save(tmp_path / "a.jpg", quality=92)
     reduced = read_photo(tmp_path / "a.jpg", 224)
     assert reduced.width == 512
     assert np.abs(resize(reduced, 224) - resize(read_photo(tmp_path / "a.jpg"), 224).astype(float)).mean() < 1
@@ -92,6 +94,7 @@ def test_a_200_megapixel_photo_is_read(tmp_path):
     assert np.asarray(read_photo(tmp_path / "a.jpg", 224)).mean() == 90
 
 
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 @pytest.mark.parametrize("side", [16_000, 30_000])
 def test_a_larger_one_is_refused_from_its_header(tmp_path, side):
     picture(0).save(tmp_path / "a.png")

@@ -41,6 +41,7 @@ def label_file(root, text):
         CLEAN.replace("b.jpg", "images\\b.jpg").replace("c.jpg", "C:\\Users\\me\\images\\C.JPG"),
         "age,label,image\n3,rust,007\n4,NA,b\n5,None,c\n",
         "image_id,rust,NA,None\n007,1,0,0\nb,0,1,0\nc,0,0,1\n",
+        "image_id;rust;NA;None\n007;1,00;0;\nb;FALSE;TRUE;0\nc;0;0.0;1e0\n",
         "image_id,rust,NA,None,age\n007,1,0,0,3\nb,0,1,0,4\nc,0,0,1,5\n",
     ],
 )
@@ -61,6 +62,7 @@ def test_label_files_as_people_save_them(tmp_path, text):
         ("image,file,label\nb.jpg,c.jpg,rust\n", "--photo-column"),
         ("image,label\nx.jpg,rust\n", "no column .* names a photo"),
         ("image,label,split\nb.jpg,rust,holdout\n", "'holdout'"),
+        ("id,rust,scab\nb,1,0\nc,0,1\n007,#N/A,0\n", "'rust' holds '#N/A'"),
         ("", "needs a header"),
     ],
 )

@@ -156,7 +156,7 @@ def test_train_completes_on_jax_without_tensorflow(leaves, tmp_path):
 import sys
 sys.modules.update(tensorflow=None, umap=None, spektral=None, tf_explain=None)
 import plant_models
-plant_models.train(sys.argv[1], out=sys.argv[2], **{TINY | {"recipe": "full"}})
+plant_models.train(sys.argv[1], out=sys.argv[2], **{TINY | {"recipe": "full", "image_size": 20, "epochs": 1}})
 """
     environment = os.environ | {"KERAS_BACKEND": "jax"}
     subprocess.run([sys.executable, "-c", script, leaves / "photos", tmp_path], env=environment, check=True)

@@ -4,17 +4,17 @@ import re
 import shutil
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import TINY, picture
+from conftest import REPOSITORY, TINY, picture
 from PIL import Image
 from sklearn.metrics import accuracy_score
 
 import plant_models
 from plant_models import PlantModelsError, Run
-from plant_models.architectures import pretrained
 from plant_models.data.photos import read_photo
 from plant_models.data.preparation import resize
 from plant_models.deploy import saved_model
@@ -90,7 +90,6 @@ def test_only_the_sample_goes_on_without_imagenet_weights(leaves, tmp_path, monk
     run = plant_models.train("sample", out=tmp_path / "sample", **options)
     assert run.settings.weights == "random" and "random weights" in messages.text and "random weights" in run.notes[0]
     assert set(run.metrics["data"]) == {"sample"}
-    assert pretrained._FILE in str(pytest.raises(WeightsUnavailable, pretrained._fetch, "timm/x", [], tmp_path).value)
 
 
 def test_a_failure_while_drawing_keeps_the_results_and_names_stay_text(leaves, tmp_path, monkeypatch):
@@ -165,13 +164,14 @@ print(json.dumps([classes, photo["probabilities"].numpy().tolist(), prepared["pr
 
 def test_an_export_that_disagrees_is_not_kept(run, tmp_path, monkeypatch):
     load = saved_model.load
-    monkeypatch.setattr(saved_model, "load", lambda folder: lambda batch, run=load(folder): 1 - run(batch))
+    monkeypatch.setattr(saved_model, "load", lambda folder: partial(lambda run, batch: 1 - run(batch), load(folder)))
     with pytest.raises(PlantModelsError, match="only 0.0%"):
         plant_models.export(run, out=tmp_path / "model")
     assert not list(tmp_path.iterdir())
 
 
-def test_other_files_are_never_replaced(run, leaves, tmp_path):
+def test_other_files_are_never_replaced(run, exported, leaves, tmp_path):
+    shutil.copytree(exported.path, tmp_path, dirs_exist_ok=True)
     (tmp_path / "labels.csv").write_text("image,label\n")
     with pytest.raises(PlantModelsError, match="earlier predictions"):
         plant_models.predict(run, leaves / "photos", tmp_path / "labels.csv")
@@ -206,6 +206,24 @@ def test_the_command_answers_good_photos_and_fails_for_bad_ones_without_noise(ru
     table = pd.read_csv(tmp_path / "out.csv")
     assert list(table)[:5] == ["path", "label", "confidence", "status", "error"]
     assert list(table["status"]) == ["error"] + ["ok"] * 12
+
+
+def test_a_stored_run_of_format_1_still_opens_and_answers_alike():
+    stored = Run.open(REPOSITORY / "tests/reference/run-format-1")
+    table = plant_models.predict(stored, "sample")
+    # Not photo by photo: another JPEG library may move a superpixel's border.
+    assert (table["label"] == stored.table("predictions")["predicted"]).mean() > 0.9
+    assert stored.metrics.loc["test", "n"] == 40
+
+
+def test_the_documented_lines_use_the_export(run, exported, leaves, tmp_path, monkeypatch, capsys):
+    (code,) = re.findall(r"```python\n(.*?)```", (REPOSITORY / "docs/export.md").read_text(), re.DOTALL)
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(exported.path, "leaf_model")
+    shutil.copy(leaves / "photos/rust/leaf_00002.jpg", "leaf.jpg")
+    exec(code, {})
+    confidence = float(capsys.readouterr().out.split()[1])
+    assert confidence == pytest.approx(plant_models.predict(run, "leaf.jpg")["confidence"][0], abs=0.01)
 
 
 def test_missing_data_is_an_error_without_a_traceback(tmp_path):

@@ -74,7 +74,7 @@ _PLANTXVIT = Architecture(
     smallest_image=16,
 )  # fmt: skip
 
-_VGG_TUNED = _TUNED | {"clahe": True, "l2": 1e-4, "head": "pooled", "learning_rate": 1e-3, "pretrained_rate": 0.1}
+_VGG_TUNED = _TUNED | {"clahe": True, "l2": 1e-4, "head": "pooled", "learning_rate": 5e-4, "pretrained_rate": 0.1}
 _VGG16 = Architecture(
     builder="vgg16:vgg16",
     inputs="image",
@@ -82,7 +82,7 @@ _VGG16 = Architecture(
     recipes={
         "paper": {"clahe": True, "l2": 1e-4, "head": "dense", "epochs": 20, "learning_rate": 1e-4, "batch_size": 32},
         "quick": _VGG_TUNED | {
-            "image_size": 128, "epochs": 7, "batch_size": 16, "frozen_through": "block4_pool", "thawed_epochs": 1,
+            "image_size": 128, "epochs": 7, "batch_size": 16, "frozen_through": "block3_pool", "thawed_epochs": 1,
             "augmentation": "flips",
         },
         "full": _VGG_TUNED | {"epochs": 30, "batch_size": 32, "augmentation": "strong"},
@@ -102,6 +102,19 @@ _CBAM_VGG16 = Architecture(
     attention_kind="gates",
 )
 
+_EFFICIENTNET_TUNED = _TUNED | {"learning_rate": 1e-3, "batch_size": 32, "augmentation": "strong"}
+_EFFICIENTNET = Architecture(
+    builder="efficientnet:efficientnetv2_b0",
+    inputs="image",
+    pretrained=Pretrained("timm/tf_efficientnetv2_b0.in1k", "efficientnet:TIMM_MODULES"),
+    recipes={
+        "quick": _EFFICIENTNET_TUNED | {"epochs": 6},
+        "full": _EFFICIENTNET_TUNED | {"epochs": 30},
+    },
+    heatmap_layer="top_activation",
+    methods=_ANY_IMAGE_MODEL,
+)
+
 # Batches of graphs vary in shape, and Spektral's layers compute in float32.
 _GRAPH = {
     "image_size": 128, "segments": 50, "weights": "random", "batch_size": 32, "augmentation": "edges",
@@ -109,7 +122,7 @@ _GRAPH = {
 }  # fmt: skip
 _GRAPH_PAPER = _GRAPH | {"node_features": "rgb", "width": 512, "epochs": 100, "learning_rate": 1e-3}
 _GRAPH_TUNED = _GRAPH | _TUNED | {
-    "node_features": "rich", "width": 64, "residual": True, "epochs": 40, "learning_rate": 4e-3,
+    "node_features": "rich", "width": 96, "residual": True, "epochs": 40, "learning_rate": 2e-3,
 }  # fmt: skip
 
 
@@ -130,6 +143,7 @@ ARCHITECTURES = {
     "plantxvit": _PLANTXVIT,
     "cbam-vgg16": _CBAM_VGG16,
     "vgg16": _VGG16,
+    "efficientnetv2-b0": _EFFICIENTNET,
     "gcn": _graph_model("gcn_gat:gcn", ()),
     "gat": _graph_model("gcn_gat:gat", ("gat1", "gat2")),
     "gcn-gat": _graph_model("gcn_gat:gcn_gat", ("gat1", "gat2")),

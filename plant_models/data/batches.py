@@ -15,7 +15,7 @@ _NODE_MULTIPLE = 4
 
 def collate(photos: Sequence[Arrays]) -> Arrays:
     """Stacks prepared photos. Graphs are padded with unconnected nodes, and `present` marks the real ones."""
-    batch = {
+    batch: Arrays = {
         name: np.stack([photo[name] for photo in photos])
         for name in ("image", "features", "regions")
         if name in photos[0]

@@ -20,17 +20,7 @@ PART_NAMES = {
 }  # fmt: skip
 _PHOTO_HEADER = re.compile(r"(image|img|photo|picture|file)?[ _-]?(id|name|path|file|filename)?")
 _LABEL_HEADERS = {"label", "labels", "class", "class_name", "category", "disease", "diagnosis", "target"}
-_ONE_HOT = {
-    "1": True,
-    "1.0": True,
-    "1,0": True,
-    "true": True,
-    "0": False,
-    "0.0": False,
-    "0,0": False,
-    "false": False,
-    "": False,
-}
+_MARK_WORDS = {"true": "1", "false": "0", "": "0"}
 
 
 def read_label_files(files: Sequence[Path], photo_column: str | None, label_column: str | None) -> pd.DataFrame:
@@ -49,7 +39,7 @@ def read_label_files(files: Sequence[Path], photo_column: str | None, label_colu
     tables = {file: table for file, table in tables.items() if file.name not in others}
     if len(tables) > 1:
         tables = {file: table.assign(split=file.stem) for file, table in tables.items()}
-    rows = pd.concat(tables.values())
+    rows = pd.concat(tables.values(), ignore_index=True)
     finder = _PhotoFinder(source)
 
     photo = _named(rows, photo_column, source) if photo_column else _photo_column(rows, finder, source)
@@ -112,8 +102,8 @@ def _read_cells(file: Path) -> pd.DataFrame:
                 f"{file}, line {line} has more cells than the header ({some(names)}). Put the header on the "
                 "first line, and quote any text that holds the separator."
             )
-    cells = [(cells + [""] * width)[:width] for _, cells in body if cells != header]
-    return pd.DataFrame(cells, columns=header[:width], dtype=object)[names]
+    padded = [(cells + [""] * width)[:width] for _, cells in body if cells != header]
+    return pd.DataFrame(padded, columns=header[:width], dtype=object)[names]
 
 
 def _named(rows: pd.DataFrame, wanted: str, source: Path) -> str:
@@ -140,7 +130,11 @@ def _labels(columns: pd.DataFrame, source: Path) -> pd.Series:
     named = [name for name in columns if name.casefold() in _LABEL_HEADERS]
     if len(named) == 1 or columns.shape[1] == 1:
         return columns[(named or list(columns))[0]]
-    marks = columns.map(lambda cell: _ONE_HOT.get(cell.casefold())).dropna(axis=1)
+    numbers = columns.map(lambda cell: _MARK_WORDS.get(cell.casefold(), cell.replace(",", "."))).apply(
+        pd.to_numeric, errors="coerce"
+    )
+    is_mark = numbers.isin((0, 1))
+    marks = numbers.loc[:, is_mark.all()]
     # Beside other columns, 0/1 columns are classes only if each photo is marked in exactly one.
     if not named and marks.shape[1] > 1 and (marks.shape == columns.shape or (marks.sum(axis=1) == 1).all()):
         if several := int((marks.sum(axis=1) > 1).sum()):
@@ -148,6 +142,11 @@ def _labels(columns: pd.DataFrame, source: Path) -> pd.Series:
         if unmarked := int((marks.sum(axis=1) == 0).sum()):
             log.warning(f"{source}: {unmarked} rows mark no class. If they are healthy leaves, add a column for them.")
         return pd.Series(["+".join(marks.columns[row]) for row in marks.to_numpy(bool)], columns.index)
+    if not named and is_mark.shape[1] > 1 and (is_mark.mean() > 0.5).all():
+        name = is_mark.all().idxmin()
+        raise PlantModelsError(
+            f"{source}: column {name!r} holds {columns[name][~is_mark[name]].iloc[0]!r}. Use 0 or 1."
+        )
     raise PlantModelsError(
         f"{source}: the label could be in {some(named or columns, 20) or 'no column'}. Pick one with "
         "--label-column, or fill one column for each class with nothing but 0 and 1."

@@ -63,7 +63,7 @@ def _hues(lab: np.ndarray, mean: Mean) -> np.ndarray:
 
 
 def _spots(band: np.ndarray, mean: Mean) -> list[np.ndarray]:
-    """The strength of spots of each sign in each channel, and how channels go together: dark with red, or pale with yellow."""
+    """The strength of spots of each sign in each channel, and how the channels go together, as dark with red."""
     sides = np.maximum(band, 0), np.maximum(-band, 0)
     energy = np.sqrt(mean(band * band))
     correlations = mean(band * cv2.merge([band[..., index] for index in (2, 0, 1)])) / (

@@ -103,7 +103,7 @@ def _one_spelling(labels: pd.Series) -> pd.Series:
     spellings: dict[str, Counter[str]] = defaultdict(Counter)
     for label, count in sorted(Counter(labels).items()):
         spellings[class_key(label)][label] = count
-    chosen = {}
+    chosen: dict[str, str] = {}
     for counts in spellings.values():
         name = " ".join(unicodedata.normalize("NFC", counts.most_common(1)[0][0]).split())
         chosen |= dict.fromkeys(counts, name)

@@ -1,5 +1,6 @@
 """A trained model ready for photos, whether it comes from a run or from an export."""
 
+import timeit
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -88,3 +89,8 @@ class Predictor:
             if read.any():
                 probabilities[read] = self.probabilities(collate([photo.arrays for photo in photos if not photo.error]))
             yield from zip(photos, probabilities, strict=True)
+
+    def milliseconds(self, photo: Path) -> float:
+        """The median time for one photo that is already prepared."""
+        batch = collate([each.arrays for each in prepared_photos([photo], self.preparation)])
+        return 1000 * float(np.median(timeit.repeat(lambda: self.probabilities(batch), repeat=15, number=1)))

@@ -11,6 +11,8 @@ from plant_models import backend
 from plant_models.data.cache import Arrays
 from plant_models.settings import Preparation
 
+FILES = ("saved_model.pb", "fingerprint.pb", "variables", "assets")
+
 
 def write(model: Any, record: dict[str, Any], folder: Path) -> None:
     """The signatures are `prepared`, `classes`, `metadata` and, where preparing is only a resize, `photo`."""

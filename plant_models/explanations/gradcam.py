@@ -19,17 +19,14 @@ def gradcam_plus_plus(case: "Case") -> np.ndarray:
     return case.on_pixels(case.trace["gradcam++"])
 
 
-def class_activations(activations: Tensor, gradients: Tensor) -> dict[str, Tensor]:
-    """Both maps, as a value for each place. Places are cells, tokens or nodes."""
+def class_activations(activations: Tensor, gradients: Tensor, places: Tensor | None) -> dict[str, Tensor]:
+    """Both maps, as a value for each cell, token or node. `places` counts the real nodes of padded graphs."""
     shape = (ops.shape(activations)[0], -1, activations.shape[-1])
     activations, gradients = ops.reshape(activations, shape), ops.reshape(gradients, shape)
-    # A padded node has no gradient, and must not dilute the mean.
-    places = activations.shape[1] or ops.sum(ops.cast(ops.any(gradients != 0, axis=2), "float32"), 1, keepdims=True)
+    means = ops.mean(gradients, axis=1) if places is None else ops.sum(gradients, axis=1) / places
     # Grad-CAM++ weighs each positive gradient g by g^2 / (2 g^2 + g^3 sum(A)), in which g^2 cancels.
     positive = ops.relu(gradients)
     weighted = ops.divide_no_nan(positive, 2 + positive * ops.sum(activations, axis=1, keepdims=True))
-    weights = ops.stack(
-        [ops.sum(gradients, axis=1) / ops.maximum(ops.cast(places, "float32"), 1), ops.sum(weighted, axis=1)], axis=-1
-    )
+    weights = ops.stack([means, ops.sum(weighted, axis=1)], axis=-1)
     maps = ops.relu(ops.matmul(activations, weights))
     return {"gradcam": maps[..., 0], "gradcam++": maps[..., 1]}

@@ -10,9 +10,9 @@ from tf_explain.core import IntegratedGradients, SmoothGrad
 
 from plant_models.explanations.subject import Case
 
-NOISY_COPIES = 12
+NOISY_COPIES = 8
 NOISE = 0.1 * 255
-PATH_STEPS = 24
+PATH_STEPS = 20
 BASELINE = 127.5
 _AT_ONCE = 4
 

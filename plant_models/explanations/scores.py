@@ -17,7 +17,7 @@ from plant_models.explanations.subject import Subject
 SCORING_SIZE = 224
 TOLERANCE = 5
 # The shares of pixels that are changed. Lesions are small, so the early steps are close together.
-FRACTIONS = np.array([0, 0.02, 0.05, 0.1, 0.2, 0.4, 0.7, 1])
+FRACTIONS = np.array([0, 0.02, 0.05, 0.1, 0.25, 0.5, 1])
 
 
 def read_mask(file: Path) -> np.ndarray:

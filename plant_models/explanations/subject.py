@@ -55,11 +55,13 @@ class Subject:
         activations = values[id(self.layer.output)]
         # From logits: through a confident softmax the gradient is all zeros.
         gradients = ops.grad(lambda x: graph_walk.output_with(self.model, values, self.layer, x) * chosen)(activations)
+        present = [values[id(tensor)] for tensor in self.model.inputs if tensor.name == "present"]
+        nodes = ops.sum(present[0], axis=1, keepdims=True) if present else None
         layers = map(self.model.get_layer, self.architecture.attention_layers)
         return {
             "logits": logits,
             "targets": targets,
-            **gradcam.class_activations(activations, gradients),
+            **gradcam.class_activations(activations, gradients, nodes),
             "attention": attention.read(self.architecture.attention_kind, layers, values),
         }
 

@@ -37,11 +37,28 @@ def plot_embedding(points: np.ndarray, labels: np.ndarray, classes: list[str], t
     present = np.unique(labels)
     names = [short(classes[index]) for index in present]
     columns = -(-len(names) // 32)
-    with figure(file, title, 5.8 + columns * (0.6 + 0.065 * max(map(len, names))), 6) as drawing:
+    with figure(
+        file, title, 5.8 + columns * (0.6 + (0.09 if len(names) <= 12 else 0.065) * max(map(len, names))), 6
+    ) as drawing:
         axes = drawing.subplots()
         dots = [
-            axes.scatter(*points[labels == index].T, s=14, alpha=0.8, linewidths=0, **series_style(index))
+            axes.scatter(
+                points[labels == index, 0],
+                points[labels == index, 1],
+                s=22,
+                alpha=0.8,
+                linewidths=0,
+                **series_style(index),
+            )
             for index in present
         ]
         axes.set(xticks=[], yticks=[])
-        axes.legend(dots, names, loc="center left", bbox_to_anchor=(1, 0.5), ncols=columns, fontsize=8, markerscale=1.6)
+        axes.legend(
+            dots,
+            names,
+            loc="center left",
+            bbox_to_anchor=(1, 0.5),
+            ncols=columns,
+            fontsize=11 if len(names) <= 12 else 8,
+            markerscale=1.6,
+        )

@@ -58,7 +58,8 @@ def with_edges(photo: np.ndarray, regions: np.ndarray, weights: np.ndarray) -> n
     return drawn
 
 
-def captioned(picture: np.ndarray, lines: Sequence[str]) -> Image.Image:
+def captioned(picture: np.ndarray | Image.Image, lines: Sequence[str]) -> Image.Image:
+    picture = np.asarray(picture)
     width = max(picture.shape[1], *(round(_font().getlength(line)) + 8 for line in lines))
     canvas = Image.new("RGB", (width, picture.shape[0] + _LINE * len(lines) + 6), "white")
     canvas.paste(Image.fromarray(picture), (0, 0))

@@ -59,7 +59,9 @@ def _shows_gates(case: Case) -> bool:
 def _stage_panel(photo: np.ndarray, stage: int, spatial: np.ndarray, channel: np.ndarray) -> Image.Image:
     """The spatial gate on the photo, above a bar for each channel's gate."""
     heights = channel[np.arange(photo.shape[1]) * len(channel) // photo.shape[1]] / channel.max()
-    bars = np.where((np.linspace(1.1, 0, 40)[:, None] <= heights)[..., None], np.uint8([70, 90, 140]), np.uint8(255))
+    bars = np.where(
+        (np.linspace(1.1, 0, 40)[:, None] <= heights)[..., None], np.array([70, 90, 140], np.uint8), np.uint8(255)
+    )
     lines = [
         f"Stage {stage}: spatial gate {spatial.min():.2f} to {spatial.max():.2f}",
         f"{len(channel)} channel gates (bars) {channel.min():.2f} to {channel.max():.2f}",

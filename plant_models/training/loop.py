@@ -52,6 +52,7 @@ def fit(network: keras.Model, dataset: Dataset, settings: Settings, checkpoint_f
         if remaining.start > stage.epochs.start:
             _assign(trainee.model.optimizer.variables, state.optimizer)
 
+        log.info(f"Starting epoch {remaining.start + 1}.")
         with progress("Training", len(remaining) * batches.steps) as advance:
             watcher = _Watcher(advance, remaining, batches.steps)
             for epoch in remaining:
@@ -92,10 +93,7 @@ def compile_trainee(model: keras.Model, network: keras.Model, settings: Settings
 
 
 def _train_epoch(model: keras.Model, batches: TrainingBatches, epoch: int, watcher: "_Watcher") -> dict[str, float]:
-    if start().backend == "tensorflow":
-        data = batches.dataset(epoch)
-    else:
-        data = (batch for batch in batches.walk(epoch))
+    data = batches.dataset(epoch) if start().backend == "tensorflow" else batches.walk(epoch)
     logs = model.fit(data, steps_per_epoch=batches.steps, shuffle=False, verbose=0, callbacks=[watcher]).history
     return {"loss": float(logs["loss"][0]), "accuracy": float(logs["accuracy"][0])}
 

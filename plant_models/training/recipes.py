@@ -55,11 +55,11 @@ def resolve(model: str, options: Mapping[str, Any], device: Device) -> Settings:
     chosen = {name: value for name, value in options.items() if name not in DataOptions.__optional_keys__}
     if chosen.get("recipe", "tuned") == "tuned":
         chosen["recipe"] = "full" if device.gpus else "quick"
-    values = dict(architecture.recipes[chosen["recipe"]])
+    values: dict[str, Any] = dict(architecture.recipes[chosen["recipe"]])
     if chosen["recipe"] != "paper":
         half = "mixed_bfloat16" if device.bfloat16 else "mixed_float16" if device.gpus else "float32"
-        # XLA is slower than TensorFlow's own kernels on a CPU.
-        values = {"precision": half, "xla": device.gpus > 0} | values
+        # XLA is slower than TensorFlow's own kernels on a CPU, and Keras cannot use it across replicas.
+        values = {"precision": half, "xla": device.gpus == 1, **values}
         # Decay is multiplied by the learning rate, so this keeps its effect the same.
         factor = RATE_FACTORS[chosen.get("optimizer", "adam")]
         values["learning_rate"] = round(values["learning_rate"] * factor, 10)

@@ -20,7 +20,8 @@ from plant_models.settings import Settings
 from plant_models.training.augmentation import DRAWS, Augment
 
 MAX_FEATURE_BYTES = 8 * 10**9
-_THAWED_RATE = 0.3
+# Low, because a fresh optimizer takes full steps at once, in layers that everything else rests on.
+_THAWED_RATE = 0.04
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,9 @@ def make_trainee(network: keras.Model, stage: Stage, settings: Settings, store: 
 
 def _cut(network: keras.Model, frozen_through: str | None) -> tuple[keras.Model | None, keras.Model]:
     """The frozen stem, if any, and the trainable rest. Both share the network's layers."""
-    network.trainable = True
+    # Layer by layer: setting it on the network does not undo the freezing of its stem.
+    for layer in network.layers:
+        layer.trainable = True
     if frozen_through is None:
         return None, network
     boundary = network.get_layer(frozen_through).output

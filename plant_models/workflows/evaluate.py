@@ -12,7 +12,7 @@ from plant_models.data.copies import matches_any
 from plant_models.data.dataset import Dataset, prepare_dataset
 from plant_models.data.sources import Data, Source, class_key, read_source
 from plant_models.errors import PlantModelsError, some
-from plant_models.files import read_table, remove, write_table
+from plant_models.files import read_table, refuse_occupied, remove, write_table
 from plant_models.runs import Run
 from plant_models.settings import DataOptions
 from plant_models.workflows.report import write_report
@@ -111,10 +111,8 @@ def _without_seen(dataset: Dataset, run: Run, notes: list[str]) -> tuple[Dataset
 def _clear(folder: Path) -> None:
     """Empties an earlier evaluation, and refuses any other folder that holds files."""
     marker = folder / ".evaluation"
-    if folder.exists() and not marker.exists() and (folder.is_file() or any(folder.iterdir())):
-        raise PlantModelsError(
-            f"{folder} holds files that are not an evaluation. Name a new or empty folder with --out."
-        )
+    if not marker.exists():
+        refuse_occupied(folder, "an evaluation")
     folder.mkdir(parents=True, exist_ok=True)
     marker.touch()
     for name in ("metrics.csv", "report.html", "seen_in_training.csv", "figures", "heatmaps"):

@@ -1,6 +1,5 @@
 """`export`: a model for use elsewhere, checked against the trained one before it is kept."""
 
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,9 +7,8 @@ import numpy as np
 
 from plant_models import backend
 from plant_models.console import log, track
-from plant_models.data.batches import collate
 from plant_models.data.sources import SAMPLE
-from plant_models.data.stream import find_photos, prepared_photos
+from plant_models.data.stream import find_photos
 from plant_models.deploy import saved_model
 from plant_models.deploy.predictor import EXPORT_RECORD, Predictor, export_record
 from plant_models.errors import PlantModelsError
@@ -45,8 +43,9 @@ def export(run: RunLike, format: str = "savedmodel", out: str | Path | None = No
         raise PlantModelsError(f"There is no format {format!r}. Choose from {', '.join(FORMATS)}.")
     run = open_run(run)
     path = Path(out) if out else run.folder / "saved_model"
-    if path.exists() and not (path / EXPORT_RECORD).exists() and (path.is_file() or any(path.iterdir())):
-        raise PlantModelsError(f"{path} exists and is not an earlier export. Name a new folder with --out.")
+    held = {child.name for child in path.iterdir()} if path.is_dir() else set()
+    if path.is_file() or (held and not {EXPORT_RECORD} <= held <= {EXPORT_RECORD, *saved_model.FILES}):
+        raise PlantModelsError(f"{path} holds files that are not an earlier export. Name a new folder with --out.")
     backend.require_tensorflow("Exporting")
     paths, expected = _reference(run)
 
@@ -64,7 +63,7 @@ def export(run: RunLike, format: str = "savedmodel", out: str | Path | None = No
             )
         size = sum(file.stat().st_size for file in partial.rglob("*") if file.is_file())
     return Export(
-        path, len(paths), agreement, float(np.abs(actual - expected).max()), size / 1e6, _latency(reloaded, paths[0])
+        path, len(paths), agreement, float(np.abs(actual - expected).max()), size / 1e6, reloaded.milliseconds(paths[0])
     )
 
 
@@ -79,13 +78,3 @@ def _reference(run: Run) -> tuple[list[Path], np.ndarray]:
     chosen = table["path"].sample(min(CHECKED_PHOTOS, len(table)), random_state=0)
     stored = run.table("predictions").set_index("path").loc[chosen, probability_columns(run.classes)]
     return [root / path for path in chosen], stored.to_numpy()
-
-
-def _latency(predictor: Predictor, path: Path) -> float:
-    batch = collate([photo.arrays for photo in prepared_photos([path], predictor.preparation)])
-    times = []
-    for _ in range(9):
-        began = time.perf_counter()
-        predictor.probabilities(batch)
-        times.append(time.perf_counter() - began)
-    return 1000 * float(np.median(times))

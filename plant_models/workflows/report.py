@@ -11,7 +11,7 @@ import pandas as pd
 from plant_models.console import log
 from plant_models.data.sources import SAMPLE
 from plant_models.data.stream import prepared_photos
-from plant_models.files import read_table, remove
+from plant_models.files import read_table
 from plant_models.runs import Run, probability_columns
 from plant_models.workflows.stored import load_model
 
@@ -70,25 +70,28 @@ def _draw_figures(run: Run, tested: pd.DataFrame, title: str, folder: Path) -> N
 
 
 def _draw_heatmaps(run: Run, model: Any, tested: pd.DataFrame, photos: Path, out: Path) -> None:
-    from plant_models.explanations.methods import heatmaps, readable
+    from plant_models.explanations.methods import choose_methods, heatmaps
     from plant_models.explanations.subject import Subject
     from plant_models.reporting import overlays
+    from plant_models.reporting.panels import method_panel
     from plant_models.workflows.cases import cases_of
 
     chosen = _worth_showing(run, tested)
     rows = {photos / row["path"]: (name, row) for name, row in chosen.items()}
-    remove(out)
+    for earlier in (*out.glob("class_*.png"), *out.glob("error_*.png")):
+        earlier.unlink()
     stream = prepared_photos(rows, run.preparation, overlays.display_size)
-    for case, batch in cases_of(Subject(model, run.settings), (photo for photo in stream if not photo.error)):
-        for photo, raw in zip(batch, heatmaps(case, "gradcam"), strict=True):
+    methods = choose_methods(run.settings.model, ["gradcam", *choose_methods(run.settings.model, None)])
+    for case, batch in cases_of(Subject(model, run.settings), (photo for photo in stream if not photo.error), methods):
+        maps = {method: heatmaps(case, method) for method in methods}
+        for index, photo in enumerate(batch):
             name, row = rows[photo.path]
-            lines = [
-                f"Label: {row['label']}",
-                f"Predicted: {row['predicted']} ({row['confidence']:.0%})",
-                photo.path.name[-48:],
+            panels = [overlays.captioned(photo.display, [f"Label: {row['label']}", photo.path.name[-48:]])]
+            verdict = f"Predicted: {row['predicted']} ({row['confidence']:.0%})"
+            panels += [
+                method_panel(case, index, photo.display, method, maps[method][index], verdict) for method in methods
             ]
-            picture = overlays.captioned(overlays.overlay(photo.display, readable(raw, "gradcam")), lines)
-            overlays.save_picture(picture, out / f"{name}.png")
+            overlays.save_picture(overlays.grid([panels]), out / f"{name}.png")
 
 
 def _worth_showing(run: Run, tested: pd.DataFrame) -> dict[str, pd.Series]:

@@ -10,11 +10,13 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from plant_models import backend
+from plant_models.architectures.registry import architecture_of
+from plant_models.backend import Device
 from plant_models.console import log
 from plant_models.data.dataset import Dataset, data_findings, prepare_dataset, split_dataset
 from plant_models.data.sources import SAMPLE, Data, Source, read_source
 from plant_models.errors import PlantModelsError, WeightsUnavailable
-from plant_models.files import atomic, remove, remove_partial_files, write_table
+from plant_models.files import atomic, refuse_occupied, remove, remove_partial_files, write_table
 from plant_models.runs import Run
 from plant_models.settings import DataOptions, Settings, TrainOptions
 from plant_models.training.recipes import check_options, resolve
@@ -58,21 +60,33 @@ def train(
 
 
 def train_source(
-    source: Source, model: str, folder: Path, options: Mapping[str, Any], overwrite: bool, figures: bool
+    source: Source,
+    model: str,
+    folder: Path,
+    options: Mapping[str, Any],
+    overwrite: bool,
+    figures: bool,
+    device: Device | None = None,
 ) -> Run:
-    _refuse_foreign(folder)
-    stored = Run.open(folder, finished=False) if (folder / "config.json").exists() else None
-    settings = _settings(model, options, None if overwrite else stored)
+    """`device` decides the recipe and the precision, where that is not this machine's."""
+    stored = _stored_run(folder)
+    kept = None if overwrite else stored
+    settings = _settings(model, options, kept, device)
     dataset = split_dataset(prepare_dataset(source, settings.preparation), settings)
-    if stored and not overwrite:
-        _refuse_other_data(stored, dataset)
+    if kept:
+        _refuse_other_data(kept, dataset)
 
     with _sole_writer(folder):
-        if stored and not overwrite and Run.open(folder, finished=False).finished:
-            run = stored
+        if _stored_run(folder) != stored:
+            raise PlantModelsError(f"Another process has just started a run in {folder}. Run this again to see it.")
+        if kept and kept.data["location"] != source.location:
+            kept = replace(kept, data=kept.data | {"location": source.location})  # the same photos, moved
+            kept.save()
+        if kept and kept.finished:
+            run = kept
             log.info(f"{folder} is already trained.")
         else:
-            run = _train_into(folder, dataset, settings, options, None if overwrite else stored)
+            run = _train_into(folder, dataset, settings, options, kept)
         remove(folder / _CHECKPOINT)
         if figures and not (folder / "report.html").exists():
             write_report(run, folder, source.root, run.notes)
@@ -84,36 +98,34 @@ def default_folder(model: str, data_name: str, options: Mapping[str, Any]) -> Pa
     name = f"{model}-{data_name}"
     for key, value in sorted(options.items()):
         without = {other: options[other] for other in options if other != key}
-        if key in DataOptions.__optional_keys__ or _resolve(model, without) != _resolve(model, options):
+        device = backend.start()
+        if key in DataOptions.__optional_keys__ or resolve(model, without, device) != resolve(model, options, device):
             name += f"_{key.replace('_', '-')}-{Path(str(value)).name}"
     return Path("runs") / name
 
 
-def _resolve(model: str, options: Mapping[str, Any]) -> Settings:
-    return resolve(model, options, backend.start())
-
-
-def _settings(model: str, options: Mapping[str, Any], stored: Run | None) -> Settings:
+def _settings(model: str, options: Mapping[str, Any], stored: Run | None, device: Device | None) -> Settings:
     """A stored run keeps what was resolved for it, even on another device."""
-    if stored is None:
-        return _resolve(model, options)
-    if (model, dict(options)) == (stored.settings.model, stored.options):
+    if stored and (model, dict(options)) == (stored.settings.model, stored.options):
         return stored.settings
-    asked, held = asdict(_resolve(model, options)), asdict(stored.settings)
-    if differences := [
-        f"\n  {name}: {held[name]} there, {asked[name]} now" for name in asked if asked[name] != held[name]
-    ]:
+    settings = resolve(model, options, device or backend.start())
+    if stored and settings != stored.settings:
+        asked, held = asdict(settings), asdict(stored.settings)
+        differences = [
+            f"\n  {name}: {held[name]} there, {asked[name]} now" for name in asked if asked[name] != held[name]
+        ]
         raise PlantModelsError(
             f"{stored.folder} holds a run with other settings:{''.join(differences)}\n"
             "Name another folder with --out, or replace that run with --overwrite."
         )
-    return stored.settings
+    return settings
 
 
-def _refuse_foreign(folder: Path) -> None:
-    if folder.exists() and not (folder / "config.json").exists():
-        if folder.is_file() or any(not child.name.startswith(".") for child in folder.iterdir()):
-            raise PlantModelsError(f"{folder} holds files that are not a run. Name a new or empty folder with --out.")
+def _stored_run(folder: Path) -> Run | None:
+    if (folder / "config.json").exists():
+        return Run.open(folder, finished=False)
+    refuse_occupied(folder, "a run")
+    return None
 
 
 def _refuse_other_data(stored: Run, dataset: Dataset) -> None:
@@ -147,14 +159,16 @@ def _train_into(folder: Path, dataset: Dataset, settings: Settings, options: Map
     from plant_models.training.loop import fit
 
     notes = data_findings(dataset)
+    replicas = backend.replicas()
     try:
-        network = build_network(settings, len(dataset.classes))
+        with replicas():
+            network = build_network(settings, len(dataset.classes))
     except WeightsUnavailable:
         if run or dataset.source.location != SAMPLE or "weights" in options:
             raise
+        return _train_into(folder, dataset, replace(settings, weights="random"), options, None)
+    if settings.weights == "random" and architecture_of(settings.model).pretrained and "weights" not in options:
         notes.append("The ImageNet weights could not be fetched, so this run on the sample starts from random weights.")
-        settings = replace(settings, weights="random")
-        network = build_network(settings, len(dataset.classes))
 
     if run is None:
         source = dataset.source
@@ -180,7 +194,8 @@ def _train_into(folder: Path, dataset: Dataset, settings: Settings, options: Map
     for note in notes:
         log.warning(note)
 
-    write_table(folder / "history.csv", fit(network, dataset, settings, folder / _CHECKPOINT))
+    with replicas():
+        write_table(folder / "history.csv", fit(network, dataset, settings, folder / _CHECKPOINT))
     model = finish_network(network, settings)
     with atomic(run.model_file) as partial:
         model.save(partial)

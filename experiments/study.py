@@ -1,0 +1,84 @@
+"""What the studies share: their options, where they run, and how a result is kept."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, Any
+
+import pandas as pd
+import typer
+
+import plant_models
+from data_prep.catalogue import DATA_SETS, source_named
+from plant_models import Sweep, cli
+from plant_models.data.sources import SAMPLE, Source
+from plant_models.files import write_table, write_text
+from plant_models.reporting.tables import write_summary
+from plant_models.settings import TrainOptions
+
+RESULTS = Path(__file__).parent / "results"
+# Enough to see a study work on the sample in minutes.
+_TRIAL = {"epochs": 4, "image_size": 64}
+
+Published = Callable[[pd.Series], float | None]
+
+
+@dataclass(frozen=True)
+class Study:
+    name: str
+    source: Source
+    data: Path | None
+    seeds: int
+    folds: int
+    ray: str | None
+    options: dict[str, Any]
+
+    @property
+    def folder(self) -> Path:
+        changed = self.options | ({"folds": self.folds} if self.folds else {})
+        suffix = "".join(
+            f"_{name.replace('_', '-')}-{Path(str(value)).name}" for name, value in sorted(changed.items())
+        )
+        return Path("runs") / f"{self.name}-{self.source.name}{suffix}"
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return (_TRIAL if self.source.location == SAMPLE else {}) | self.options
+
+    def sweep(self, models: Sequence[str], vary: Mapping[str, Sequence[Any]] | None = None) -> Sweep:
+        return plant_models.sweep(
+            self.source, self.folder, models, vary, seeds=self.seeds, folds=self.folds, ray=self.ray, **self.settings
+        )
+
+    def report(self, done: Sweep, published: Published | None = None) -> None:
+        """Keeps and prints a sweep. `published` gives a row's accuracy % in its paper; the default is the model's."""
+        known = DATA_SETS.get(self.source.name)
+        # A part of a set is not the paper's data.
+        if known and known.photos == len(self.source.table):
+            figures = done.summary.apply(published or (lambda row: known.published.get(row["model"])), axis=1)
+            done = replace(done, summary=done.summary.assign(published_accuracy=figures.astype(float) / 100))
+        write_summary(done.summary, done.varied, done.title, done.verdict, done.folder)
+        self.keep(done.summary)
+        if self.source.location != SAMPLE:
+            write_text(RESULTS / f"{self.folder.name}.md", (done.folder / "summary.md").read_text(encoding="utf-8"))
+        cli.print_sweep(done)
+
+    def keep(self, table: pd.DataFrame) -> None:
+        """Scores on the sample are never results."""
+        if self.source.location != SAMPLE:
+            write_table(RESULTS / f"{self.folder.name}.csv", table)
+
+
+def run_study(name: str, default_dataset: str, body: Callable[[Study], None]) -> None:
+    @cli.with_options(TrainOptions)
+    def command(
+        dataset: str = default_dataset,
+        data: Annotated[Path | None, typer.Option(help="The folder that holds the data sets.")] = None,
+        seeds: cli.Seeds = 3,
+        folds: cli.Folds = 0,
+        ray: cli.Ray = None,
+        **options: Any,
+    ) -> None:
+        body(Study(name, source_named(dataset, data), data, seeds, folds, ray, cli.given(options)))
+
+    cli.run_command(lambda: typer.run(command))

@@ -1,0 +1,141 @@
+"""`sweep`: settings crossed with seeds and models, on one split, with an honest verdict."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Unpack
+
+import pandas as pd
+
+from plant_models import backend
+from plant_models.console import duration, log
+from plant_models.data.dataset import Dataset, prepare_dataset, split_dataset
+from plant_models.data.sources import Data, Source, read_source
+from plant_models.errors import PlantModelsError
+from plant_models.files import refuse_occupied, write_json, write_table
+from plant_models.runs import FORMAT_VERSION, Run, read_record
+from plant_models.settings import Settings, TrainOptions
+from plant_models.training.recipes import resolve
+from plant_models.workflows.cluster import Runner, runner_for
+from plant_models.workflows.sweep_plan import Job, plan_jobs
+from plant_models.workflows.sweep_summary import result_row, summarise
+from plant_models.workflows.train import train_source
+
+
+@dataclass(frozen=True)
+class Sweep:
+    folder: Path
+    title: str
+    varied: list[str]
+    results: pd.DataFrame  # a row for each run
+    summary: pd.DataFrame  # a row for each setting
+    verdict: str
+
+    def run(self, name: str) -> Run:
+        """The run that the `run` column of `results` names."""
+        return Run.open(self.folder / "runs" / name)
+
+
+def sweep(
+    data: Data,
+    out: str | Path,
+    model: str | Sequence[str] = "plantxvit",
+    vary: Mapping[str, Sequence[Any]] | None = None,
+    *,
+    seeds: int = 3,
+    folds: int = 0,
+    ray: str | None = None,
+    **options: Unpack[TrainOptions],
+) -> Sweep:
+    """Trains every combination, and writes `results.csv` and the summary. Finished runs are never repeated.
+
+    Args:
+        data: A folder, a label CSV, a zip, or "sample".
+        out: The sweep's folder. A later call may add seeds, models or values to it.
+        model: One model or several.
+        vary: The values to try for each setting, such as `{"optimizer": ["sgd", "adam"]}`.
+        seeds: Runs for each setting. They differ in starting weights and batches, not in the split.
+        folds: Cross-validate with this many folds, so that every photo is tested once.
+        ray: The address of a Ray cluster to run on.
+        options: Settings that all runs share.
+    """
+    jobs = plan_jobs(model.split(",") if isinstance(model, str) else model, vary or {}, seeds, folds, options)
+    source = read_source(data, options.get("photo_column"), options.get("label_column"))
+    folder = Path(out)
+    folders = {job.name: folder.absolute() / "runs" / job.name for job in jobs}
+
+    with runner_for(ray) as runner:
+        record = _record(folder, runner, {"folds": folds, **options})
+        device = backend.Device(**record["device"])
+        settings = {job.name: resolve(job.model, job.options, device) for job in jobs}
+        _claim(
+            folder, record, split_dataset(prepare_dataset(source, (first := settings[jobs[0].name]).preparation), first)
+        )
+        pending = [job for job in jobs if not (folders[job.name] / "metrics.csv").exists()]
+        _announce(len(jobs), [settings[job.name] for job in pending], len(source.table), ray)
+        calls = [(source, job, folders[job.name], device) for job in pending]
+        errors = {}
+        for done, (index, error) in enumerate(runner(_train, calls), 1):
+            errors[name := pending[index].name] = str(error)
+            log.info(f"Run {done} of {len(pending)}, {name}: {f'failed. {error}' if error else 'done'}")
+
+    runs = {name: Run.open(path) for name, path in folders.items() if not errors.get(name)}
+    results = pd.DataFrame([result_row(job, runs.get(job.name), errors.get(job.name, "")) for job in jobs])
+    write_table(folder / "results.csv", results)
+    summary, verdict = summarise(jobs, runs, results)
+    if summary.empty:
+        error = next(filter(None, errors.values()))
+        raise PlantModelsError(f"No setting finished; {folder / 'results.csv'} has the errors. The first: {error}")
+    from plant_models.reporting.tables import write_summary
+
+    varied = list(jobs[0].varied)
+    title = f"{', '.join(summary['model'].unique())} on {source.name} ({', '.join(summary['recipe'].unique())})"
+    write_summary(summary, varied, title, verdict, folder)
+    return Sweep(folder, title, varied, results, summary, verdict)
+
+
+def _train(source: Source, job: Job, folder: Path, device: backend.Device) -> str:
+    """Trains one run, and returns its error or nothing."""
+    try:
+        train_source(source, job.model, folder, job.options, overwrite=False, figures=False, device=device)
+    except Exception as error:  # whatever stops one run must not stop the rest
+        return str(error) if isinstance(error, PlantModelsError) else f"{type(error).__name__}: {str(error)[:500]}"
+    return ""
+
+
+def _record(folder: Path, runner: Runner, options: dict[str, Any]) -> dict[str, Any]:
+    """The sweep's shared options, and the device that decided its recipe when it first started."""
+    if (folder / "sweep.json").exists():
+        record = read_record(folder / "sweep.json")
+        if record["options"] != options:
+            raise PlantModelsError(
+                f"{folder} holds a sweep with {record['options']}, not {options}. Name another folder with --out."
+            )
+        return record
+    refuse_occupied(folder, "a sweep")
+    ((_, device),) = runner(_device, [()])
+    if isinstance(device, Exception):
+        raise PlantModelsError(f"The cluster cannot run plant-models ({device}). Install it on every machine.")
+    return {"options": options, "device": asdict(device)}
+
+
+def _device() -> backend.Device:
+    return backend.start()
+
+
+def _claim(folder: Path, record: dict[str, Any], dataset: Dataset) -> None:
+    if record.setdefault("data", dataset.fingerprint) != dataset.fingerprint:
+        raise PlantModelsError(f"{folder} holds a sweep on other photos or labels. Name another folder with --out.")
+    write_json(folder / "sweep.json", {"format_version": FORMAT_VERSION, **record})
+
+
+def _announce(total: int, pending: list[Settings], photos: int, ray: str | None) -> None:
+    if not pending:
+        log.info(f"All {total} runs are finished.")
+        return
+    backend.start()
+    from plant_models.training.estimate import estimate_seconds
+
+    seconds = sum(estimate_seconds(settings, photos) for settings in pending)
+    where = "on this machine alone" if ray else "in all"
+    log.info(f"{len(pending)} of {total} runs to train: roughly {duration(seconds)} {where}.")

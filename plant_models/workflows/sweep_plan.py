@@ -1,0 +1,79 @@
+"""The runs of a sweep: every combination of models, varied settings, seeds and folds."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from typing import Any, get_type_hints
+
+from plant_models.errors import PlantModelsError
+from plant_models.settings import DataOptions, TrainOptions
+from plant_models.training.recipes import check_options
+
+MAX_RUNS = 10_000
+_TYPES = get_type_hints(TrainOptions) | {"model": str}
+_VARIABLE = [name for name in _TYPES if name not in (*DataOptions.__optional_keys__, "seed", "split_seed")]
+
+
+@dataclass(frozen=True)
+class Job:
+    model: str
+    varied: dict[str, Any]  # what tells its row of the summary from the others
+    options: dict[str, Any]
+
+    @property
+    def setting(self) -> str:
+        return ", ".join(
+            str(value) if name == "model" else f"{name.replace('_', ' ')} {value}"
+            for name, value in self.varied.items()
+        )
+
+    @property
+    def name(self) -> str:
+        parts = {name: value for name, value in sorted(self.varied.items()) if name != "model"}
+        parts |= {name: self.options[name] for name in ("seed", "fold") if name in self.options}
+        return "_".join(
+            [self.model, *(f"{name.replace('_', '-')}-{Path(str(value)).name}" for name, value in parts.items())]
+        )
+
+
+def plan_jobs(
+    models: Sequence[str], vary: Mapping[str, Sequence[Any]], seeds: int, folds: int, options: Mapping[str, Any]
+) -> list[Job]:
+    """Seed by seed, so that a sweep stopped early has tried every setting."""
+    axes = {name.replace("-", "_"): values for name, values in vary.items()}
+    if len(models) > 1 or not axes:
+        axes = {"model": models} | axes
+    axes = {name: _typed(name, values, options) for name, values in axes.items()}
+    if seeds < 1 or folds < 0 or folds == 1:
+        raise PlantModelsError("--seeds must be at least 1, and --folds at least 2.")
+    count = seeds * max(folds, 1)
+    for values in axes.values():
+        count *= len(values)
+    if count > MAX_RUNS:
+        raise PlantModelsError(f"That is {count:,} runs, and a sweep takes at most {MAX_RUNS:,}. Vary less.")
+
+    first = options.get("seed", 0)
+    jobs = []
+    for seed, fold, *values in product(range(first, first + seeds), range(max(folds, 1)), *axes.values()):
+        varied = dict(zip(axes, values, strict=True))
+        chosen = {"split_seed": first, **options, **varied, "seed": seed}
+        model = chosen.pop("model", models[0])
+        check_options(model, chosen)
+        jobs.append(Job(model, varied, chosen | ({"folds": folds, "fold": fold} if folds else {})))
+    return jobs
+
+
+def _typed(name: str, values: Sequence[Any], options: Mapping[str, Any]) -> list[Any]:
+    flag = name.replace("_", "-")
+    if name not in _VARIABLE:
+        raise PlantModelsError(f"--vary cannot take {flag!r}. Choose from {', '.join(_VARIABLE).replace('_', '-')}.")
+    if name in options:
+        raise PlantModelsError(f"--{flag} is both given and varied. Leave one out.")
+    try:
+        typed = [_TYPES[name](str(value).strip()) for value in values]
+    except ValueError:
+        typed = []
+    if not typed or "" in typed:
+        raise PlantModelsError(f"--vary {flag} needs a list of values, as in --vary patch-size=3,5.")
+    return list(dict.fromkeys(typed))

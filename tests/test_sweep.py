@@ -1,0 +1,183 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from conftest import TINY
+from scipy.stats import ttest_rel
+
+import plant_models
+from experiments import compare_segments, study
+from plant_models import PlantModelsError
+from plant_models.data import dataset
+from plant_models.data.cache import Store
+from plant_models.data.sources import read_source
+from plant_models.evaluation.comparison import paired_test, verdict
+from plant_models.reporting.tables import _as_latex, as_markdown
+from plant_models.training.checkpoint import Checkpoint
+from plant_models.workflows.sweep_plan import plan_jobs
+
+SMALL = {"image_size": 32, "segments": 10, "epochs": 1, "recipe": "paper"}
+
+
+def test_a_stopped_sweep_repeats_nothing_and_gives_the_same_table(leaves, tmp_path, monkeypatch):
+    def sweep(name):
+        return plant_models.sweep(
+            leaves / "photos", tmp_path / name, "gcn", {"optimizer": ["sgd", "adam"]}, seeds=2, **SMALL
+        )
+
+    def save(checkpoint, file, save=Checkpoint.save):
+        saved.append(file.parent.name)
+        save(checkpoint, file)
+        if len(saved) == 3:
+            raise KeyboardInterrupt
+
+    whole, saved = sweep("whole"), []
+    monkeypatch.setattr(Checkpoint, "save", save)
+    with pytest.raises(KeyboardInterrupt):
+        sweep("stopped")
+    resumed = sweep("stopped")
+    assert saved == list(whole.results["run"])
+    assert resumed.summary.drop(columns="seconds").equals(whole.summary.drop(columns="seconds"))
+
+    assert len({(folder / "split.csv").read_text() for folder in whole.folder.glob("runs/*")}) == 1
+    by_setting = whole.results.groupby("optimizer", sort=False)
+    np.testing.assert_allclose(
+        whole.summary[["accuracy", "val_accuracy"]], by_setting[["accuracy", "val_accuracy"]].mean()
+    )
+    assert whole.summary.query("winner == 1")["val_accuracy"].item() == whole.summary["val_accuracy"].max()
+    assert {file.suffix for file in whole.folder.glob("summary.*")} == {".csv", ".md", ".tex", ".png"}
+    assert not list(whole.folder.glob("runs/*/figures"))
+    with pytest.raises(PlantModelsError, match="holds a sweep with"):
+        plant_models.sweep(leaves / "photos", whole.folder, "gcn", **SMALL | {"epochs": 2})
+
+
+def test_folds_test_every_photo_and_a_failed_run_does_not_stop_the_rest(leaves, tmp_path):
+    done = plant_models.sweep(
+        leaves / "photos", tmp_path, "gcn", {"learning-rate": [1e30, 0.01]}, seeds=1, folds=2, **SMALL
+    )
+    assert list(done.results["status"]) == ["failed", "ok"] * 2
+    assert "--learning-rate" in done.results["error"][0]
+    tested = pd.concat(done.run(name).table("split").query("split == 'test'") for name in done.results["run"][1::2])
+    assert sorted(tested["path"]) == list(read_source(leaves / "photos").table["path"])
+
+
+def test_photos_are_decoded_once_and_frozen_features_computed_once(leaves, tmp_path, monkeypatch):
+    monkeypatch.setenv("PLANT_MODELS_CACHE", str(tmp_path / "cache"))
+    decoded, stored = [], []
+    read, store = dataset.read_photo, Store.__setitem__
+    monkeypatch.setattr(dataset, "read_photo", lambda path, size: decoded.append(path) or read(path, size))
+    monkeypatch.setattr(
+        Store, "__setitem__", lambda self, key, arrays: stored.extend(arrays) or store(self, key, arrays)
+    )
+    options = TINY | {"image_size": 32, "epochs": 1}
+    done = plant_models.sweep(
+        leaves / "photos", tmp_path / "sweep", vary={"optimizer": ["sgd", "nadam"]}, seeds=1, **options
+    )
+    assert len(decoded) == 48
+    assert stored.count("features") == len(done.run(done.results["run"][0]).table("split").query("split != 'test'"))
+    assert "One seed cannot show" in done.verdict
+
+
+def test_the_paired_test_is_students_where_one_source_of_error_is_absent():
+    one, other = np.random.default_rng(0).random((2, 80)) < [[0.9], [0.7]]
+    expected = ttest_rel(one.astype(float), other.astype(float)).pvalue
+    assert paired_test(np.tile(one, (3, 1)), np.tile(other, (3, 1)))[1] == pytest.approx(expected)
+
+
+def test_equal_settings_are_seldom_called_different_and_unequal_ones_are():
+    rng = np.random.default_rng(0)
+
+    def runs(skill):
+        return rng.random((3, 300)) < skill + rng.normal(0, 0.02, (3, 1))
+
+    assert np.mean([paired_test(runs(0.8), runs(0.8))[1] < 0.05 for _ in range(300)]) < 0.07
+    assert verdict("a", "b", runs(0.95), runs(0.6)).endswith("really ahead.")
+    assert verdict("a", "b", same := runs(0.8), same).endswith("call it a tie.")
+
+
+@pytest.mark.parametrize(
+    ("vary", "message"),
+    [
+        ({"colour": ["red"]}, "cannot take"),
+        ({"patch-size": ["big"]}, "list of values"),
+        ({"patch-size": [3, 12]}, "1 to 9"),
+        ({"epochs": [1]}, "both"),
+    ],
+)
+def test_a_sweep_that_cannot_work_is_refused_at_once(vary, message):
+    with pytest.raises(PlantModelsError, match=message):
+        plan_jobs(["plantxvit"], vary, 1, 0, {"epochs": 2})
+
+
+def test_text_stays_text_in_markdown_and_latex():
+    table = pd.DataFrame({"Test %": [r"a_b|\input{x}"]})
+    assert as_markdown(table).splitlines()[2] == r"| a\_b\|\\input{x} |"
+    assert r"a\_b$|$\textbackslash{}input\{x\} \\" in _as_latex(table, 1, "").splitlines()
+
+
+def test_a_study_keeps_results_but_never_the_samples(leaves, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(study, "RESULTS", tmp_path / "results")
+    trial = study.Study(
+        "trial", read_source("sample"), None, 1, 0, None, {"epochs": 1, "image_size": 16, "recipe": "paper"}
+    )
+    trial.report(trial.sweep(["gcn"]))
+    assert (trial.folder / "summary.csv").exists() and not (tmp_path / "results").exists()
+    compare_segments.compare(study.Study("segments", read_source(leaves / "photos"), None, 1, 0, None, trial.options))
+    assert list(pd.read_csv(next(tmp_path.glob("results/segments-photos*.csv")))["segments"]) == [20, 50, 100]
+
+
+def test_one_run_on_two_devices_learns_what_one_device_does(leaves, tmp_path):
+    options = TINY | {"recipe": "paper", "image_size": 20, "figures": False}
+    script = f"""
+import sys, plant_models
+from plant_models import backend
+import tensorflow as tf
+(cpu,) = tf.config.list_physical_devices("CPU")
+tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+backend.REPLICA_KIND = "CPU"
+from plant_models.training import loop
+def counted(model, *arguments, real=loop.compile_trainee):
+    print(model.distribute_strategy.num_replicas_in_sync)
+    real(model, *arguments)
+loop.compile_trainee = counted
+plant_models.train(sys.argv[1], out=sys.argv[2], **{options})
+"""
+    assert (
+        subprocess.check_output([sys.executable, "-c", script, leaves / "photos", tmp_path / "two"], text=True) == "2\n"
+    )
+    one = plant_models.train(leaves / "photos", out=tmp_path / "one", **options)
+    columns = ["loss", "val_loss"]
+    np.testing.assert_allclose(
+        plant_models.Run.open(tmp_path / "two").table("history")[columns], one.table("history")[columns], rtol=1e-3
+    )
+
+
+def test_a_sweep_on_two_ray_workers(leaves, tmp_path):
+    pytest.importorskip("ray")
+    script = f"""
+import sys, plant_models
+from ray.cluster_utils import Cluster
+from ray._private.node import Node
+# The API server would ask cloud metadata addresses which provider this is, even with usage reports off.
+Node.start_api_server = lambda *arguments, **options: None
+local = dict(num_cpus=1, node_ip_address="127.0.0.1", object_store_memory=10**8)
+cluster = Cluster(initialize_head=True, head_node_args=local | dict(include_dashboard=False))
+try:
+    cluster.add_node(**local)
+    plant_models.sweep(sys.argv[1], sys.argv[2], "gcn", seeds=2, ray=cluster.address, **{SMALL})
+finally:
+    cluster.shutdown()
+"""
+    # These keep Ray on loopback: no usage report, and no search for this machine's outside address.
+    environment = os.environ | {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+    subprocess.run(
+        [sys.executable, "-c", script, leaves / "photos", tmp_path / "ray"], env=environment, check=True, timeout=300
+    )
+    here = plant_models.sweep(leaves / "photos", tmp_path / "here", "gcn", seeds=2, **SMALL)
+    np.testing.assert_allclose(
+        pd.read_csv(tmp_path / "ray/results.csv")["val_loss"], here.results["val_loss"], rtol=1e-3
+    )
