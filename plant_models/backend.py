@@ -70,6 +70,8 @@ def start() -> Device:
         import keras
 
         backend = keras.backend.backend()
+        if backend not in ("tensorflow", "jax"):
+            raise PlantModelsError(f"Keras is set to {backend}. Run this with KERAS_BACKEND=tensorflow or jax.")
         name, gpus, bfloat16 = _tensorflow_gpus() if backend == "tensorflow" else _jax_gpus()
     for logger in ("tensorflow", "absl"):
         logging.getLogger(logger).setLevel(logging.ERROR)
@@ -85,14 +87,16 @@ def require_tensorflow(purpose: str) -> None:
         raise PlantModelsError(f"{purpose} needs the TensorFlow back end. Run it with KERAS_BACKEND=tensorflow.")
 
 
-def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    """`function` from NumPy arrays to NumPy arrays; as one graph where the back end is TensorFlow."""
+def compiled(function: Callable[..., Any], model: Any = None) -> Callable[..., Any]:
+    """`function` as one graph on NumPy arrays. `model` owns the weights that it reads, unless it is a model itself."""
     import keras
 
     if start().backend == "tensorflow":
         import tensorflow as tf
 
         function = tf.function(function, reduce_retracing=True, autograph=False)
+    else:
+        function = _jitted(function, getattr(model or function, "variables", []))
 
     def call(*arrays: Any) -> Any:
         results = function(*keras.tree.map_structure(keras.ops.convert_to_tensor, arrays))
@@ -117,6 +121,19 @@ def library_versions() -> dict[str, str]:
         with suppress(metadata.PackageNotFoundError):
             versions[name] = metadata.version(name)
     return versions
+
+
+def _jitted(function: Callable[..., Any], variables: list[Any]) -> Callable[..., Any]:
+    import jax
+    import keras
+
+    # Passed in, because JAX would freeze the weights that a function only closes over.
+    @jax.jit
+    def pure(weights: list[Any], *arrays: Any) -> Any:
+        with keras.StatelessScope(list(zip(variables, weights, strict=True))):
+            return function(*arrays)
+
+    return lambda *arrays: pure([variable.value for variable in variables], *arrays)
 
 
 def _tensorflow_gpus() -> tuple[str, int, bool]:

@@ -108,6 +108,19 @@ def test_sampling_methods_recover_a_linear_model(linear_case):
     np.testing.assert_array_equal(lime, heatmaps(case, "lime")[0])
 
 
+@pytest.mark.parametrize("bias", [5, -5])
+def test_lrp_shows_evidence_for_the_class_as_positive_whatever_the_logits_sign(bias):
+    image = keras.Input((4, 4, 3), name="image")
+    x = layers.Conv2D(1, 1, activation="relu", kernel_initializer="ones", name="block5_conv3")(image)
+    model = keras.Model(image, layers.Dense(2)(layers.GlobalAveragePooling2D()(x)))
+    model.layers[-1].set_weights([np.array([[0.1, -0.1]]), np.full(2, bias)])
+    subject = Subject(model, settings_for("vgg16"))
+    helped, hindered = heatmaps(
+        Case(subject, {"image": np.ones((2, 4, 4, 3), np.uint8)}, np.arange(2)), "lrp-epsilon-plus"
+    )
+    assert (helped > 0).all() and (hindered < 0).all()
+
+
 def test_curves_favour_the_true_map(linear_case):
     case, weights = linear_case
     result = scores.curves(case.subject, case.pixels[0], 1, {"true": weights, "mirrored": weights[:, ::-1]})

@@ -156,9 +156,14 @@ def test_train_completes_on_jax_without_tensorflow(leaves, tmp_path):
 import sys
 sys.modules.update(tensorflow=None, umap=None, spektral=None, tf_explain=None)
 import plant_models
-plant_models.train(sys.argv[1], out=sys.argv[2], **{TINY | {"recipe": "full", "image_size": 20, "epochs": 1}})
+plant_models.train(sys.argv[1], out=sys.argv[2], **{TINY | {"recipe": "full", "image_size": 20}})
 """
     environment = os.environ | {"KERAS_BACKEND": "jax"}
     subprocess.run([sys.executable, "-c", script, leaves / "photos", tmp_path], env=environment, check=True)
     assert (tmp_path / "report.html").exists() and list(tmp_path.glob("heatmaps/class_*.png"))
-    assert plant_models.Run.open(tmp_path).device["backend"] == "jax"
+    run = plant_models.Run.open(tmp_path)
+    assert run.device["backend"] == "jax"
+    # Validation must see each epoch's new weights, and the model must answer alike on TensorFlow.
+    assert run.table("history")["val_loss"].nunique() == 2
+    on_tensorflow = plant_models.evaluate(run, figures=False)
+    assert on_tensorflow.loc["test", "loss"] == pytest.approx(run.metrics.loc["test", "loss"], rel=1e-3)

@@ -27,7 +27,8 @@ class Architecture:
     inputs: Literal["image", "graph"]
     recipes: Mapping[str, Recipe]  # the settings that differ from the defaults of `Settings`
     heatmap_layer: str
-    methods: tuple[str, ...]  # the explanation methods that fit, the default one first
+    methods: tuple[str, ...]  # the explanation methods that fit
+    default_method: str = "gradcam"
     pretrained: Pretrained | None = None
     finisher: str | None = None  # (trained network, settings) -> the network to keep
     attention_layers: tuple[str, ...] = ()
@@ -67,6 +68,7 @@ _PLANTXVIT = Architecture(
         },
     },
     heatmap_layer="inception",
+    default_method="lrp-epsilon-gamma-box",
     methods=(*_ANY_IMAGE_MODEL, "attention", *LRP_METHODS),
     attention_layers=tuple(f"transformer{block}_attention" for block in range(1, 5)),
     attention_kind="rollout",
@@ -88,6 +90,7 @@ _VGG16 = Architecture(
         "full": _VGG_TUNED | {"epochs": 30, "batch_size": 32, "augmentation": "strong"},
     },
     heatmap_layer="block5_conv3",
+    default_method="lrp-epsilon-gamma-box",
     methods=(*_ANY_IMAGE_MODEL, *LRP_METHODS),
 )  # fmt: skip
 
@@ -97,6 +100,7 @@ _CBAM_VGG16 = Architecture(
     pretrained=_VGG16.pretrained,
     recipes=_VGG16.recipes,
     heatmap_layer=_VGG16.heatmap_layer,
+    default_method=_VGG16.default_method,
     methods=(*_ANY_IMAGE_MODEL, "attention", *LRP_METHODS),
     attention_layers=tuple(f"cbam{stage}_{gate}_gate" for stage in range(1, 6) for gate in ("channel", "spatial")),
     attention_kind="gates",

@@ -18,7 +18,7 @@ from plant_models.architectures.layers import Gelu, PositionEmbedding, Tensor
 from plant_models.backend import compiled
 from plant_models.errors import PlantModelsError
 from plant_models.explanations.attention import head_weights
-from plant_models.explanations.lrp_rules import COMPOSITES, Composite, Linear, Rule, stabilised
+from plant_models.explanations.lrp_rules import COMPOSITES, Composite, Linear, Rule, epsilon, stabilised
 from plant_models.explanations.subject import Case
 
 # From a layer, its inputs, its output and the output's relevance, to the relevance of its leading inputs.
@@ -28,9 +28,14 @@ Passage = Callable[[Any, list[Tensor], Tensor, Tensor], list[Tensor]]
 def lrp(case: Case, method: str) -> np.ndarray:
     if method not in case.shared:
         names = tuple(name for name in COMPOSITES if name in (method, *case.methods))
-        run = case.subject.kept(names, lambda: compiled(partial(relevances, case.subject.model, names)))
+        model = case.subject.model
+        run = case.subject.kept(names, lambda: compiled(partial(relevances, model, names), model))
         case.shared |= dict(zip(names, run(case.inputs, case.targets), strict=True))
-    return case.shared[method].sum(axis=-1)
+    maps = case.shared[method].sum(axis=-1)
+    if COMPOSITES[method].dense is epsilon:
+        # That rule divides by the logit. For a negative one, evidence for the class would come out negative.
+        maps[case.trace["logits"][np.arange(len(maps)), case.targets] < 0] *= -1
+    return maps
 
 
 def relevances(model: keras.Model, names: Sequence[str], images: Tensor, targets: Tensor) -> list[Tensor]:

@@ -39,7 +39,7 @@ METHODS = {
 def choose_methods(model: str, wanted: str | Sequence[str] | None) -> tuple[str, ...]:
     """The methods named in a list or between commas. `all` is every one that fits, `lrp` the five composites."""
     fitting = architecture_of(model).methods
-    names = wanted.split(",") if isinstance(wanted, str) else wanted or fitting[:1]
+    names = wanted.split(",") if isinstance(wanted, str) else wanted or [architecture_of(model).default_method]
     families = {"all": [name for name in METHODS if name in fitting], "lrp": list(LRP_METHODS)}
     chosen = [method for name in names for method in families.get(name.strip(), [name.strip()])]
     for method in chosen:

@@ -100,7 +100,9 @@ class Case:
     @cached_property
     def trace(self) -> dict[str, Any]:
         wanted = np.full(len(self.pixels), -1) if self.wanted is None else self.wanted
-        return self.subject.kept("trace", lambda: compiled(self.subject.trace))(self.inputs, wanted.astype(np.int32))
+        return self.subject.kept("trace", lambda: compiled(self.subject.trace, self.subject.model))(
+            self.inputs, wanted.astype(np.int32)
+        )
 
     @property
     def targets(self) -> np.ndarray:

@@ -72,7 +72,7 @@ def make_trainee(network: keras.Model, stage: Stage, settings: Settings, store: 
         cell = (architecture_of(settings.model).patch_stride or 1) if augment_pixels else 1
         layer = Augment(settings.augmentation, cell * (settings.patch_size or 1))
         model = keras.Model(inputs | {"draws": draws}, forward(inputs, lambda x: layer(x, draws)))
-    return Trainee(store, model, compiled(forward))
+    return Trainee(store, model, compiled(forward, network))
 
 
 def _cut(network: keras.Model, frozen_through: str | None) -> tuple[keras.Model | None, keras.Model]:
@@ -111,7 +111,7 @@ def _cached_features(stem: keras.Model, settings: Settings, store: Store, digest
     if len(photos) * each > MAX_FEATURE_BYTES or len(missing) * each > shutil.disk_usage(cache_folder()).free / 2:
         log.info(f"The frozen layers' features would take {len(photos) * each / 1e9:.1f} GB, so they are not cached.")
         return None
-    compute = compiled(lambda images: keras.ops.cast(stem(images), "float16"))
+    compute = compiled(lambda images: keras.ops.cast(stem(images), "float16"), stem)
     with progress("Frozen features", len(missing)) as advance:
         step = min(settings.step_size, 8)
         for some, batch in zip(chunks(missing, step), in_order(store, missing, step), strict=True):

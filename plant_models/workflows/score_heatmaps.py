@@ -1,8 +1,9 @@
 """`score-heatmaps`: each explanation method measured beside maps that know nothing of the model."""
 
 import hashlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -116,15 +117,9 @@ def _choose_photos(run: Run, masks: str | Path | None, skip: int, limit: int) ->
     if masks is not None:
         if not Path(masks).is_dir():
             raise PlantModelsError(f"{masks} is not a folder. Give --masks a folder of masks, each named as its photo.")
-        files = list(photos_under(Path(masks)))
-        found = {}
-        for path in paths:
-            if (
-                len(found) < skip + limit
-                and (file := _mask_for(path, paths, files))
-                and (lesions := read_mask(file)).any()
-            ):
-                found[path] = lesions
+        files = _masks_by_photo(paths, Path(masks))
+        lesions = ((path, read_mask(file)) for path, file in files.items())
+        found = dict(islice(((path, mask) for path, mask in lesions if mask.any()), skip + limit))
         if not found:
             raise PlantModelsError(
                 f"{masks} has no mask with a red or white lesion that is named as a test photo of {run.folder}."
@@ -134,17 +129,23 @@ def _choose_photos(run: Run, masks: str | Path | None, skip: int, limit: int) ->
     return dict(list(found.items())[skip : skip + limit])
 
 
-def _mask_for(photo: Path, photos: list[Path], masks: list[Path]) -> Path | None:
-    """The mask with the photo's stem; where a stem is used twice, the one in a folder named as the photo's."""
-    named = [mask for mask in masks if mask.stem == photo.stem]
-    if len(named) > 1 or (named and sum(other.stem == photo.stem for other in photos) > 1):
-        in_class = [mask for mask in named if mask.parent.name == photo.parent.name]
-        if len(in_class) != 1:
+def _masks_by_photo(photos: list[Path], folder: Path) -> dict[Path, Path]:
+    """The mask with each photo's stem; where a stem is used twice, the one in a folder named as the photo's."""
+    masks = defaultdict(list)
+    for mask in photos_under(folder):
+        masks[mask.stem].append(mask)
+    uses = Counter(photo.stem for photo in photos)
+    found = {}
+    for photo in (photo for photo in photos if photo.stem in masks):
+        named = masks[photo.stem]
+        if len(named) > 1 or uses[photo.stem] > 1:
+            named = [mask for mask in named if mask.parent.name == photo.parent.name]
+        if len(named) != 1:
             raise PlantModelsError(
                 f"Several photos or masks are named {photo.stem}. Put the masks in folders named as the photos'."
             )
-        return in_class[0]
-    return named[0] if named else None
+        found[photo] = named[0]
+    return found
 
 
 def _case(subject: "Subject", photo: Photo, methods: tuple[str, ...], wanted: np.ndarray | None = None) -> "Case":
