@@ -11,6 +11,7 @@ from plant_models.parallel import chunks, parallel_map
 
 # Graphs are padded to a multiple of this, which keeps the number of shapes small.
 _NODE_MULTIPLE = 4
+_NODE_AXES = {"nodes": (1,), "present": (1,), "adjacency": (1, 2)}
 
 
 def collate(photos: Sequence[Arrays]) -> Arrays:
@@ -30,6 +31,14 @@ def collate(photos: Sequence[Arrays]) -> Arrays:
             batch["nodes"][index, :count] = photo["nodes"]
             batch["adjacency"][index, :count, :count] = photo["adjacency"]
     return batch
+
+
+def shapes_of(batch: Arrays) -> dict[str, list[int | None]]:
+    """What every batch like this one has in common: None stands for the number of nodes."""
+    return {
+        name: [None if axis in _NODE_AXES.get(name, ()) else size for axis, size in enumerate(array.shape)]
+        for name, array in batch.items()
+    }
 
 
 def gather(store: Store, digests: Iterable[str]) -> Arrays:
@@ -79,18 +88,15 @@ class TrainingBatches:
 
         plan = self.plan(epoch)
         example = self.batch(epoch, 0, plan[0])
+        shapes = shapes_of(example)
 
         def arrays(step: int) -> list[np.ndarray]:
             return list(self.batch(epoch, step, plan[step]).values())
 
-        def shape(name: str) -> list[int | None]:
-            node_axes = {"nodes": (1,), "present": (1,), "adjacency": (1, 2)}.get(name, ())
-            return [None if axis in node_axes else size for axis, size in enumerate(example[name].shape)]
-
         def tensors(step: Any) -> tuple[dict[str, Any], Any]:
             values = tf.numpy_function(arrays, [step], [array.dtype for array in example.values()])
             named = zip(example, values, strict=True)
-            return _inputs_and_labels({name: tf.ensure_shape(value, shape(name)) for name, value in named})
+            return _inputs_and_labels({name: tf.ensure_shape(value, shapes[name]) for name, value in named})
 
         # Autotuning's thread sleeps for doubling periods, and the end of an epoch would wait for it to wake.
         options = tf.data.Options()

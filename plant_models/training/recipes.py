@@ -67,7 +67,7 @@ def resolve(model: str, options: Mapping[str, Any], device: Device) -> Settings:
     settings = Settings(model=model, **(values | {"split_seed": chosen.get("seed", 0)} | chosen))
     return replace(
         settings,
-        thawed_epochs=min(settings.thawed_epochs, settings.epochs),
+        thawed_epochs=min(settings.thawed_epochs, settings.epochs - 1),
         accumulation=_accumulation(settings, architecture),
     )
 

@@ -13,7 +13,7 @@ from plant_models.architectures.networks import inputs_for
 from plant_models.architectures.registry import architecture_of
 from plant_models.backend import compiled
 from plant_models.console import log, progress
-from plant_models.data.batches import gather, in_order
+from plant_models.data.batches import gather, in_order, shapes_of
 from plant_models.data.cache import Arrays, Store, cache_folder
 from plant_models.parallel import chunks
 from plant_models.settings import Settings
@@ -89,14 +89,9 @@ def _cut(network: keras.Model, frozen_through: str | None) -> tuple[keras.Model 
 
 
 def _placeholders(batch: Arrays) -> dict[str, Any]:
-    node_axes = {"nodes": 1, "present": 1, "adjacency": 2}
     return {
-        name: keras.Input(
-            (None,) * node_axes.get(name, 0) + array.shape[1 + node_axes.get(name, 0) :],
-            dtype=array.dtype.name,
-            name=name,
-        )
-        for name, array in batch.items()
+        name: keras.Input(shape[1:], dtype=batch[name].dtype.name, name=name)
+        for name, shape in shapes_of(batch).items()
     }
 
 

@@ -71,24 +71,19 @@ def explain(
         maps = {name: heatmaps(case, name) for name in methods}
         for index, (photo, p) in enumerate(zip(batch, softmax(case.trace["logits"]), strict=True)):
             label, explained = run.classes[p.argmax()], run.classes[case.targets[index]]
-            verdict = f"{explained} ({p[case.targets[index]]:.0%})" + (
-                "" if explained == label else f", predicted {label}"
-            )
-            stem = names[photo.path]
-            pictures = [
-                panels.method_panel(case, index, photo.display, name, maps[name][index], verdict) for name in methods
-            ]
+            verdict = f"{explained} ({p[case.targets[index]]:.0%})"
+            if explained != label:
+                verdict += f", predicted {label}"
+            answer = {"path": str(photo.path), "label": label, "confidence": p.max(), "explained": explained}
+            own = {name: maps[name][index] for name in methods}
+            pictures = [panels.method_panel(case, index, photo.display, name, own[name], verdict) for name in methods]
             for name, picture in zip(methods, pictures, strict=True):
-                overlays.save_picture(picture, out / (file := f"{stem}_{name}.png"))
-                answer = {"label": label, "confidence": p.max(), "explained": explained}
-                rows.append(
-                    {"path": str(photo.path), "method": name, **answer, "file": file, "status": "ok", "error": ""}
-                )
+                file = f"{names[photo.path]}_{name}.png"
+                overlays.save_picture(picture, out / file)
+                rows.append(answer | {"method": name, "file": file, "status": "ok", "error": ""})
             if raw:
-                for name, array in (
-                    {name: maps[name][index] for name in methods} | panels.extra_arrays(case, index)
-                ).items():
-                    with atomic(out / f"{stem}_{name}.npy") as partial:
+                for name, array in (own | panels.extra_arrays(case, index)).items():
+                    with atomic(out / f"{names[photo.path]}_{name}.npy") as partial:
                         np.save(partial, array)
             if len(grids["methods"]) < GRID_PHOTOS:
                 original = overlays.captioned(photo.display, [photo.path.name[-48:]])
