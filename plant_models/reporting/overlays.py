@@ -28,7 +28,7 @@ def overlay(photo: np.ndarray, heat: np.ndarray) -> np.ndarray:
     colours = cv2.cvtColor(
         cv2.applyColorMap(cv2.convertScaleAbs(heat, alpha=255), cv2.COLORMAP_INFERNO), cv2.COLOR_BGR2RGB
     )
-    opacity = 0.4 + 0.4 * np.sqrt(heat)
+    opacity = 0.4 + 0.3 * np.sqrt(heat)
     return cv2.blendLinear(colours, photo, opacity, 1 - opacity)
 
 
