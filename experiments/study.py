@@ -18,7 +18,7 @@ from plant_models.settings import TrainOptions
 
 RESULTS = Path(__file__).parent / "results"
 # Enough to see a study work on the sample in minutes.
-_TRIAL = {"epochs": 4, "image_size": 64}
+_TRIAL = {"epochs": 4, "image_size": 72}
 
 Published = Callable[[pd.Series], float | None]
 

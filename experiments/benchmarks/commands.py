@@ -18,7 +18,7 @@ def measure(bench: Bench) -> Iterator[Row]:
     _until_training(bench)
     yield Row("train, from a warm cache to the start of the first epoch", "s", _until_training(bench))
 
-    run = plant_models.train("sample", out=bench.folder(), image_size=32, epochs=1, figures=False)
+    run = plant_models.train("sample", out=bench.folder(), image_size=40, epochs=1, figures=False)
     few, many = (_explaining_megabytes(bench, run.folder, count) for count in (10, 1000))
     yield Row("explain 1,000 photos, tiny model", "peak MB", many, "10 photos", few)
 
