@@ -35,8 +35,10 @@ def write(model: Any, record: dict[str, Any], folder: Path) -> None:
     def photo(image: Any) -> dict[str, Any]:
         batch = tf.reshape(image, tf.concat([[-1], tf.shape(image)[-3:]], axis=0))
         batch = tf.ensure_shape(batch, (None, None, None, 3))
-        # With antialiasing and rounding, this is Pillow's bilinear resize to within a grey level.
-        return prepared(image=tf.round(tf.image.resize(batch, (preparation.size,) * 2, antialias=True)))
+        # As Pillow does it: across, then down, rounding halves up after each. A grey level can change a label.
+        for size in ((tf.shape(batch)[1], preparation.size), (preparation.size, preparation.size)):
+            batch = tf.floor(tf.image.resize(batch, size, antialias=True) + 0.5)
+        return prepared(image=batch)
 
     def signature(function: Callable[..., Any], **specs: Any) -> Any:
         return tf.function(function, autograph=False).get_concrete_function(**specs)
