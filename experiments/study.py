@@ -14,6 +14,7 @@ from plant_models import Sweep, cli
 from plant_models.data.sources import SAMPLE, Source
 from plant_models.files import write_table, write_text
 from plant_models.reporting.tables import write_summary
+from plant_models.runs import folder_suffix
 from plant_models.settings import TrainOptions
 
 RESULTS = Path(__file__).parent / "results"
@@ -36,9 +37,7 @@ class Study:
     @property
     def folder(self) -> Path:
         changed = self.options | ({"folds": self.folds} if self.folds else {})
-        suffix = "".join(
-            f"_{name.replace('_', '-')}-{Path(str(value)).name}" for name, value in sorted(changed.items())
-        )
+        suffix = folder_suffix(sorted(changed.items()))
         return Path("runs") / f"{self.name}-{self.source.name}{suffix}"
 
     @property

@@ -1,6 +1,7 @@
 """The run folder: its record in `config.json`, and its tables."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -93,3 +94,8 @@ def read_record(file: Path) -> dict[str, Any]:
 def probability_columns(classes: list[str]) -> list[str]:
     """The prefix keeps a class named `label` or `error` apart from those columns."""
     return [f"p_{name}" for name in classes]
+
+
+def folder_suffix(settings: Iterable[tuple[str, object]]) -> str:
+    """How settings appear in a folder's name, as in `_patch-size-3`. A file stands there by its name alone."""
+    return "".join(f"_{name.replace('_', '-')}-{Path(str(value)).name}" for name, value in settings)

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import TypedDict
 
 OPTIMIZERS = ("sgd", "rmsprop", "adamax", "adam", "nadam")
-RECIPES = ("paper", "quick", "full")
 PRECISIONS = ("float32", "mixed_bfloat16", "mixed_float16")
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
-from pathlib import Path
 from typing import Any, get_type_hints
 
 from plant_models.errors import PlantModelsError
+from plant_models.runs import folder_suffix
 from plant_models.settings import DataOptions, TrainOptions
 from plant_models.training.recipes import check_options
 
@@ -32,9 +32,7 @@ class Job:
     def name(self) -> str:
         parts = {name: value for name, value in sorted(self.varied.items()) if name != "model"}
         parts |= {name: self.options[name] for name in ("seed", "fold") if name in self.options}
-        return "_".join(
-            [self.model, *(f"{name.replace('_', '-')}-{Path(str(value)).name}" for name, value in parts.items())]
-        )
+        return self.model + folder_suffix(parts.items())
 
 
 def plan_jobs(

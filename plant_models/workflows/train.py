@@ -17,7 +17,7 @@ from plant_models.data.dataset import Dataset, data_findings, prepare_dataset, s
 from plant_models.data.sources import SAMPLE, Data, Source, read_source
 from plant_models.errors import PlantModelsError, WeightsUnavailable
 from plant_models.files import atomic, refuse_occupied, remove, remove_partial_files, write_table
-from plant_models.runs import Run
+from plant_models.runs import Run, folder_suffix
 from plant_models.settings import DataOptions, Settings, TrainOptions
 from plant_models.training.recipes import check_options, resolve
 from plant_models.workflows.report import write_report
@@ -100,7 +100,7 @@ def default_folder(model: str, data_name: str, options: Mapping[str, Any]) -> Pa
         without = {other: options[other] for other in options if other != key}
         device = backend.start()
         if key in DataOptions.__optional_keys__ or resolve(model, without, device) != resolve(model, options, device):
-            name += f"_{key.replace('_', '-')}-{Path(str(value)).name}"
+            name += folder_suffix([(key, value)])
     return Path("runs") / name
 
 
