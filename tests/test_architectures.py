@@ -81,7 +81,13 @@ def test_every_model_keeps_the_contract(name, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "layer"), [("plantxvit", "block2_pool"), ("cbam-vgg16", "cbam5"), ("efficientnetv2-b0", "top_activation")]
+    ("name", "layer"),
+    [
+        ("plantxvit", "block2_pool"),
+        ("plantxvit-lite", "block4_1_add"),
+        ("cbam-vgg16", "cbam5"),
+        ("efficientnetv2-b0", "top_activation"),
+    ],
 )
 def test_imagenet_weights_give_timms_features(name, layer):
     """For CBAM-VGG16 this also shows that the gates start by changing nothing."""
@@ -114,6 +120,16 @@ def test_operations_are_counted_as_published():
     plantxvit = pd.Series(layer_flops(build_network(settings, 4), settings.preparation)) / 1e9
     assert round(plantxvit.sum(), 1) == 11.8
     assert round(plantxvit.filter(regex="^block").sum() / plantxvit.sum(), 2) == 0.8
+
+
+def test_lite_is_small_and_loses_its_norms_exactly():
+    settings = settings_for("plantxvit-lite")
+    trained = build_network(settings, 38)
+    shuffle_weights(trained)
+    finished = finish_network(trained, settings)
+    images = np.asarray(picture(0, (224, 224)))[None]
+    np.testing.assert_allclose(finished(images), trained(images), atol=1e-4)
+    assert finished.count_params() < 1e6 and sum(layer_flops(finished, settings.preparation).values()) < 0.4e9
 
 
 def test_cbam_follows_its_formulas():

@@ -8,7 +8,7 @@ from keras import layers
 
 from plant_models import PlantModelsError
 from plant_models.architectures.cbam import cbam
-from plant_models.architectures.networks import build_network
+from plant_models.architectures.networks import build_network, finish_network
 from plant_models.explanations import lrp_rules
 from plant_models.explanations.lrp import relevances
 from plant_models.explanations.lrp_rules import COMPOSITES, Linear
@@ -97,3 +97,12 @@ def test_a_layer_with_no_rule_is_named():
     model = keras.Model(image, layers.Dense(2)(layers.Flatten()(layers.UpSampling2D(name="grow")(image))))
     with pytest.raises(PlantModelsError, match="'grow', a UpSampling2D"):
         relevance_of(model, COMPOSITES, np.ones((1, 4, 4, 3)), [0])
+
+
+def test_relevance_is_conserved_through_lite():
+    """Under the gamma rule. The z+ rule loses what reaches a sum with no positive term, and Lite passes those on."""
+    settings = settings_for("plantxvit-lite", image_size=32)
+    model = finish_network(build_network(settings, 3), settings)
+    names = ["lrp-epsilon-gamma-box"]
+    totals = relevance_of(model, names, np.asarray(picture(0, (32, 32)))[None], [1]).sum(axis=(1, 2, 3, 4))
+    np.testing.assert_allclose(totals, 1, atol=0.02)

@@ -22,9 +22,12 @@ _TIMM_NAMES = {
 
 
 def load_pretrained(model: keras.Model, repository: str, modules: Mapping[str, str], weights: str) -> None:
-    """Fills each layer named in `modules` from that timm module. `weights` is "imagenet" or a local file."""
+    """Fills each layer named in `modules` from that timm module. `weights` is "imagenet" or a local file.
+
+    A layer that joins a convolution and its norm names both modules, with a space between them.
+    """
     wanted = {
-        f"{module}.{_TIMM_NAMES[variable.name]}": (model.get_layer(name), variable)
+        f"{module.split()[0 if variable.name == 'kernel' else -1]}.{_TIMM_NAMES[variable.name]}": variable
         for name, module in modules.items()
         for variable in model.get_layer(name).weights
     }
@@ -36,18 +39,19 @@ def load_pretrained(model: keras.Model, repository: str, modules: Mapping[str, s
         )
     try:
         with safe_open(file, "numpy") as tensors:
-            for name, (layer, variable) in wanted.items():
-                variable.assign(_keras_layout(tensors.get_tensor(name), layer))
+            for name, variable in wanted.items():
+                variable.assign(_keras_layout(tensors.get_tensor(name), variable))
     except (OSError, SafetensorError, ValueError) as error:
         raise PlantModelsError(
             f"{file} does not hold the weights of {repository} ({error}). {_options(repository)}"
         ) from None
 
 
-def _keras_layout(tensor: np.ndarray, layer: keras.Layer) -> np.ndarray:
+def _keras_layout(tensor: np.ndarray, variable: keras.Variable) -> np.ndarray:
     if tensor.ndim < 4:
         return tensor.T
-    return tensor.transpose((2, 3, 0, 1) if isinstance(layer, keras.layers.DepthwiseConv2D) else (2, 3, 1, 0))
+    depthwise = variable.shape[-1] == 1
+    return tensor.transpose((2, 3, 0, 1) if depthwise else (2, 3, 1, 0))
 
 
 def _options(repository: str) -> str:

@@ -42,7 +42,7 @@ def relevances(model: keras.Model, names: Sequence[str], images: Tensor, targets
     """For each composite, the relevance of every input value. It starts as 1 on the target's logit."""
     order = graph_walk.computing_layers(model)
     for layer in order:
-        if type(layer) not in (*_PASSAGES, layers.Conv2D, layers.Dense, ChannelGate, SpatialGate):
+        if type(layer) not in (*_PASSAGES, *_LINEAR, ChannelGate, SpatialGate):
             raise PlantModelsError(
                 f"LRP has no rule for layer {layer.name!r}, a {type(layer).__name__}. Use another method."
             )
@@ -84,7 +84,7 @@ def _forward(model: keras.Model, images: Tensor) -> tuple[graph_walk.Values, dic
     def step(layer: keras.Layer, inputs: list[Tensor]) -> Tensor:
         nonlocal bounds
         signed = not never_negative.issuperset(graph_walk.sources(layer))
-        if isinstance(layer, layers.Conv2D | layers.Dense):
+        if isinstance(layer, _LINEAR):
             linear[layer.name] = Linear(layer, inputs[0], signed, None if linear else (bounds[0], bounds[1]))
             if layer.activation is keras.activations.relu:
                 never_negative.add(id(layer.output))
@@ -131,6 +131,7 @@ def _self_attention(layer: Any, inputs: list[Tensor], output: Tensor, relevance:
     return _through(mix, inputs[0], output, relevance)
 
 
+_LINEAR = (layers.Conv2D, layers.DepthwiseConv2D, layers.Dense)
 _SIGN_KEEPING = (
     layers.MaxPooling2D, layers.AveragePooling2D, layers.GlobalAveragePooling2D, layers.Concatenate, layers.Flatten,
     layers.Reshape, layers.Dropout, ApplyGate,

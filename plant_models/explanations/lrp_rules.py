@@ -36,6 +36,8 @@ class Linear:
         self.z = self.forward(x, self.w) + self.b
 
     def forward(self, x: Tensor, w: Tensor) -> Tensor:
+        if isinstance(self.layer, keras.layers.DepthwiseConv2D):
+            return ops.depthwise_conv(x, w, self.layer.strides, self.layer.padding)
         return self.layer.convolution_op(x, w) if isinstance(self.layer, keras.layers.Conv2D) else ops.matmul(x, w)
 
     def backward(self, s: Tensor, w: Tensor) -> Tensor:

@@ -26,9 +26,13 @@ def timm_features():
 
     vgg = timm.create_model("vgg16.tv_in1k", pretrained=True).eval()
     efficientnet = timm.create_model("tf_efficientnetv2_b0.in1k", pretrained=True).eval()
+    mobilenet = timm.create_model("mobilenetv3_large_100.ra_in1k", pretrained=True).eval()
+    lite_stem = nn.Sequential(mobilenet.conv_stem, mobilenet.bn1, mobilenet.blocks[:5])
     with torch.no_grad():
         features = {
             "plantxvit": vgg.features[:10](scaled(vgg)),
+            # Ours is timm's network on the upside-down photo.
+            "plantxvit-lite": lite_stem(scaled(mobilenet).flip(2, 3)).flip(2, 3),
             "cbam-vgg16": vgg.features(scaled(vgg)),
             "efficientnetv2-b0": efficientnet.forward_features(scaled(efficientnet)),
         }

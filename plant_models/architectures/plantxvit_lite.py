@@ -1,0 +1,143 @@
+"""PlantXViT-Lite: MobileNetV3-Large (Howard et al., 2019) up to stride 16, then two transformer blocks."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import keras
+from keras import layers, ops
+
+from plant_models.architectures.cbam import ApplyGate
+from plant_models.architectures.layers import Tensor, logits_of, pool_tokens, scale_pixels, transformer_block
+from plant_models.settings import Settings
+
+
+class _Block(NamedTuple):
+    kernel: int
+    expanded: int
+    filters: int
+    stride: int
+    activation: str
+    squeezed: int = 0
+
+
+# By timm's stage and place in it, counted from 0.
+_BLOCKS = {
+    "0.0": _Block(3, 16, 16, 1, "relu"),
+    "1.0": _Block(3, 64, 24, 2, "relu"),
+    "1.1": _Block(3, 72, 24, 1, "relu"),
+    "2.0": _Block(5, 72, 40, 2, "relu", 24),
+    "2.1": _Block(5, 120, 40, 1, "relu", 32),
+    "2.2": _Block(5, 120, 40, 1, "relu", 32),
+    "3.0": _Block(3, 240, 80, 2, "hard_silu"),
+    "3.1": _Block(3, 200, 80, 1, "hard_silu"),
+    "3.2": _Block(3, 184, 80, 1, "hard_silu"),
+    "3.3": _Block(3, 184, 80, 1, "hard_silu"),
+    "4.0": _Block(3, 480, 112, 1, "hard_silu", 120),
+    "4.1": _Block(3, 672, 112, 1, "hard_silu", 168),
+}
+_WIDTH = 64
+_NORM_EPSILON = 1e-5
+
+
+def _name(place: str) -> str:
+    return f"block{place.replace('.', '_')}"
+
+
+def _timm_modules(place: str, block: _Block) -> dict[str, str]:
+    parts = {"expand": "conv_pw bn1", "depthwise": "conv_dw bn2", "project": "conv_pwl bn3"}
+    if place == "0.0":
+        parts = {"depthwise": "conv_dw bn1", "project": "conv_pw bn2"}
+    if block.squeezed:
+        parts |= {"squeeze": "se.conv_reduce", "excite": "se.conv_expand"}
+    return {
+        f"{_name(place)}_{ours}": " ".join(f"blocks.{place}.{module}" for module in theirs.split())
+        for ours, theirs in parts.items()
+    }
+
+
+TIMM_MODULES = {"stem": "conv_stem bn1"} | {
+    name: module for place, block in _BLOCKS.items() for name, module in _timm_modules(place, block).items()
+}
+
+
+class NormedConv(layers.Layer):
+    """A convolution and a batch norm that keeps ImageNet's statistics. Without `filters` it is depthwise.
+
+    The norm is applied to the kernel and not to the much larger feature map, so it costs nothing.
+    """
+
+    def __init__(self, filters: int | None, size: int, stride: int, activation: str | None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.filters, self.size, self.stride = filters, size, stride
+        self.activation = keras.activations.get(activation)
+
+    def build(self, input_shape: tuple[int, ...]) -> None:
+        def add(name: str, shape: tuple[int, ...], start: Any, trainable: bool = True) -> keras.Variable:
+            return self.add_weight(name=name, shape=shape, initializer=start, trainable=trainable, autocast=False)
+
+        channels = (self.filters or input_shape[-1],)
+        start = keras.initializers.VarianceScaling(1.0 if self.filters else input_shape[-1])
+        self.kernel = add("kernel", (self.size, self.size, input_shape[-1], self.filters or 1), start)
+        self.gamma, self.beta = add("gamma", channels, "ones"), add("beta", channels, "zeros")
+        self.mean = add("moving_mean", channels, "zeros", trainable=False)
+        self.variance = add("moving_variance", channels, "ones", trainable=False)
+
+    def folded(self) -> tuple[Tensor, Tensor]:
+        """The kernel and bias of one plain convolution that computes the same."""
+        gain = self.gamma * ops.rsqrt(self.variance + _NORM_EPSILON)
+        # Keras pads a strided convolution after the picture, and PyTorch before it. With its kernels turned
+        # upside down, the network is exactly timm's on the upside-down photo, and needs no padding layers.
+        kernel = ops.flip(self.kernel, (0, 1)) if self.size > 1 else self.kernel
+        return kernel * (gain if self.filters else gain[:, None]), self.beta - self.mean * gain
+
+    def call(self, x: Tensor) -> Tensor:
+        kernel, bias = (ops.cast(weight, self.compute_dtype) for weight in self.folded())
+        convolve = ops.conv if self.filters else ops.depthwise_conv
+        return self.activation(convolve(x, kernel, self.stride, "same") + bias)
+
+
+def _plain_conv(filters: int | None, size: int, stride: int, activation: str | None, name: str) -> keras.Layer:
+    options = {"strides": stride, "padding": "same", "activation": activation, "name": name}
+    return layers.Conv2D(filters, size, **options) if filters else layers.DepthwiseConv2D(size, **options)
+
+
+def plantxvit_lite(settings: Settings, class_count: int) -> keras.Model:
+    return _network(NormedConv, settings, class_count)
+
+
+def without_norms(trained: keras.Model, settings: Settings) -> keras.Model:
+    """The same function from Keras's own convolutions."""
+    model = _network(_plain_conv, settings, trained.output.shape[-1])
+    for layer in trained.layers:
+        if layer.weights:
+            weights = layer.folded() if isinstance(layer, NormedConv) else layer.weights
+            model.get_layer(layer.name).set_weights([ops.convert_to_numpy(weight) for weight in weights])
+    return model
+
+
+def _network(conv: Callable[..., keras.Layer], settings: Settings, class_count: int) -> keras.Model:
+    image = keras.Input((settings.image_size, settings.image_size, 3), name="image")
+    x = conv(16, 3, 2, "hard_silu", name="stem")(scale_pixels(image))
+    for place, block in _BLOCKS.items():
+        x = _inverted_residual(x, conv, block, _name(place))
+    # No position table: a lesion means the same anywhere on the leaf.
+    x = layers.Reshape((-1, x.shape[-1]), name="cells")(x)
+    x = layers.LayerNormalization(epsilon=1e-6, name="cell_norm", dtype="float32")(x)
+    x = layers.Dense(_WIDTH, name="tokens", dtype="float32")(x)
+    for number in (1, 2):
+        x = transformer_block(x, heads=2, key_size=32, mlp_size=128, name=f"transformer{number}", dtype="float32")
+    return keras.Model(image, logits_of(pool_tokens(x), class_count), name="plantxvit_lite")
+
+
+def _inverted_residual(x: Tensor, conv: Callable[..., keras.Layer], block: _Block, name: str) -> Tensor:
+    y = x
+    if block.expanded != x.shape[-1]:
+        y = conv(block.expanded, 1, 1, block.activation, name=f"{name}_expand")(y)
+    y = conv(None, block.kernel, block.stride, block.activation, name=f"{name}_depthwise")(y)
+    if block.squeezed:
+        gate = layers.GlobalAveragePooling2D(keepdims=True, name=f"{name}_mean")(y)
+        gate = layers.Conv2D(block.squeezed, 1, activation="relu", name=f"{name}_squeeze")(gate)
+        gate = layers.Conv2D(block.expanded, 1, activation="hard_sigmoid", name=f"{name}_excite")(gate)
+        y = ApplyGate(name=f"{name}_gate")([y, gate])
+    y = conv(block.filters, 1, 1, None, name=f"{name}_project")(y)
+    return layers.Add(name=f"{name}_add")([x, y]) if y.shape == x.shape else y
