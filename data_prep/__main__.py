@@ -89,10 +89,15 @@ def explain(target: str, data: DataFolder = None, method: str = "all", **options
 @app.command()
 @cli.with_options(TrainOptions)
 def export(
-    target: str, data: DataFolder = None, format: str = "savedmodel", out: Path | None = None, **options: Any
+    target: str,
+    data: DataFolder = None,
+    format: str = "savedmodel",
+    out: Path | None = None,
+    quantise: cli.Quantise = False,
+    **options: Any,
 ) -> None:
     """Export, after training if need be."""
-    cli.export(_trained(target, data, options).folder, format, out)
+    cli.export(_trained(target, data, options).folder, format, out, quantise)
 
 
 def _trained(target: str, data: Path | None, options: dict[str, Any]) -> plant_models.Run:

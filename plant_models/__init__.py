@@ -12,27 +12,29 @@ if TYPE_CHECKING:
     from plant_models.data.cache import cache_folder, cache_sizes, clear_cache
     from plant_models.deploy.predictor import Predictor
     from plant_models.runs import Run
+    from plant_models.workflows.audit import Audit, audit
     from plant_models.workflows.evaluate import evaluate
     from plant_models.workflows.explain import explain
     from plant_models.workflows.export import Export, export
     from plant_models.workflows.predict import predict
     from plant_models.workflows.score_heatmaps import score_heatmaps
+    from plant_models.workflows.serve import serve
     from plant_models.workflows.sweep import Sweep, sweep
     from plant_models.workflows.train import train
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
-    "Export", "PlantModelsError", "Predictor", "Run", "Sweep", "cache_folder", "cache_sizes", "clear_cache", "evaluate",
-    "explain", "export", "predict", "score_heatmaps", "sweep", "train",
+    "Audit", "Export", "PlantModelsError", "Predictor", "Run", "Sweep", "audit", "cache_folder", "cache_sizes",
+    "clear_cache", "evaluate", "explain", "export", "predict", "score_heatmaps", "serve", "sweep", "train",
 ]  # fmt: skip
 
+_COMMANDS = ("audit", "evaluate", "explain", "export", "predict", "score_heatmaps", "serve", "sweep", "train")
 _HOMES = {
-    **{name: f"workflows.{name}" for name in ("evaluate", "explain", "export", "predict", "score_heatmaps", "train")},
+    **{name: f"workflows.{name}" for name in _COMMANDS},
+    **{name: f"workflows.{name.lower()}" for name in ("Audit", "Export", "Sweep")},
     **dict.fromkeys(("cache_folder", "cache_sizes", "clear_cache"), "data.cache"),
-    "Export": "workflows.export",
     "Predictor": "deploy.predictor",
     "Run": "runs",
-    **dict.fromkeys(("Sweep", "sweep"), "workflows.sweep"),
 }
 
 if not TYPE_CHECKING:

@@ -9,7 +9,7 @@ import platform
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, redirect_stdout, suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib import metadata
@@ -43,14 +43,15 @@ class Device:
 
 
 @contextmanager
-def held_stderr() -> Iterator[None]:
-    """Holds back what native code prints in the block, and shows it only if the block fails."""
+def held_output() -> Iterator[None]:
+    """Holds back what libraries and their native code print in the block, and shows it only if the block fails."""
     sys.stderr.flush()
     original = os.dup(2)
     with tempfile.TemporaryFile() as held:
         os.dup2(held.fileno(), 2)
         try:
-            yield
+            with redirect_stdout(sys.stderr):
+                yield
         except Exception:
             held.seek(0)
             os.write(original, held.read())
@@ -66,7 +67,7 @@ def start() -> Device:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     # TensorFlow prints its first lines before it reads the log level.
-    with held_stderr():
+    with held_output():
         import keras
 
         backend = keras.backend.backend()

@@ -12,7 +12,8 @@ from typer import Argument, Option
 
 import plant_models as api
 from plant_models.architectures.registry import ARCHITECTURES
-from plant_models.errors import PlantModelsError
+from plant_models.deploy.formats import FORMATS
+from plant_models.errors import PlantModelsError, missing_package
 from plant_models.settings import OPTIMIZERS, PRECISIONS, DataOptions, TrainOptions
 
 if TYPE_CHECKING:
@@ -46,6 +47,7 @@ _SETTING_HELP = {
 
 Data = Annotated[str, Argument(help="A folder, a label CSV, a zip, or 'sample'.")]
 RunFolder = Annotated[Path, Argument(help="A folder that train wrote.")]
+RunOrExport = Annotated[Path, Argument(help="A run or an export.")]
 PhotoPaths = Annotated[list[str], Argument(help="Photos, or folders of photos.")]
 Model = Annotated[str, Option(help=f"{', '.join(ARCHITECTURES)}.")]
 RunOut = Annotated[Path | None, Option(help="The run folder. Default: runs/MODEL-DATA.")]
@@ -54,6 +56,7 @@ Figures = Annotated[bool, Option(help="Draw the figures, the heatmaps and the re
 Seeds = Annotated[int, Option(help="Runs for each setting, on one split.")]
 Folds = Annotated[int, Option(help="Cross-validate with this many folds.")]
 Ray = Annotated[str | None, Option(help="The address of a Ray cluster to run on.")]
+Quantise = Annotated[bool, Option("--quantise", "--quantize", help="8-bit weights, for litert.")]
 Seed = Annotated[int, Option(min=0, help="For the methods that sample.")]
 
 
@@ -106,15 +109,16 @@ def evaluate(
     data: Annotated[str | None, Argument(help="Other labelled photos. Default: the run's test split.")] = None,
     out: Annotated[Path | None, Option(help="Default: RUN/evaluations/NAME.")] = None,
     figures: Figures = True,
+    robustness: Annotated[bool, Option(help="Also test under blur, dim light, a colour cast and JPEG.")] = True,
     **options: Any,
 ) -> None:
     """Score a run on its test split or on other photos."""
-    _print_metrics(api.evaluate(run, data, out, figures=figures, **given(options)))
+    _print_metrics(api.evaluate(run, data, out, figures=figures, robustness=robustness, **given(options)))
 
 
 @app.command()
 def predict(
-    model: Annotated[Path, Argument(help="A run or an export.")],
+    model: RunOrExport,
     photos: PhotoPaths,
     csv: Annotated[Path | None, Option(help="Write every class's probability to this file.")] = None,
 ) -> None:
@@ -122,10 +126,10 @@ def predict(
     table = api.predict(model, photos, csv)
     answered = table[table["status"] != "error"]
     if csv:
-        print(f"Wrote {len(table)} rows to {csv}")
+        print(f"Wrote {len(table)} rows to {csv}; {(table['status'] == 'unsure').sum()} are unsure.")
     else:
-        for path, label, confidence in zip(answered["path"], answered["label"], answered["confidence"], strict=True):
-            print(f"{path}\t{label}\t{confidence:.1%}")
+        for path, label, confidence, status in answered[["path", "label", "confidence", "status"]].to_numpy():
+            print(f"{path}\t{label}\t{confidence:.1%}" if status == "ok" else f"{path}\tunsure\tretake the photo")
     _fail_on_bad_photos(table)
 
 
@@ -186,16 +190,37 @@ def sweep(
 @app.command()
 def export(
     run: RunFolder,
-    format: Annotated[str, Option(help="savedmodel.")] = "savedmodel",
-    out: Annotated[Path | None, Option(help="Default: RUN/saved_model.")] = None,
+    format: Annotated[str, Option(help=f"{', '.join(FORMATS)}.")] = "savedmodel",
+    out: Annotated[Path | None, Option(help="Default: in the run's folder.")] = None,
+    quantise: Quantise = False,
 ) -> None:
     """Write a model for use elsewhere, and check it against the trained one."""
-    made = api.export(run, format, out)
+    made = api.export(run, format, out, quantise=quantise)
     print(
-        f"Exported {made.path}: {made.megabytes:.1f} MB, {made.milliseconds:.0f} ms a photo. On {made.photos} photos, "
-        f"{made.agreement:.1%} of its labels agree with the trained model's, "
-        f"and probabilities within {made.largest_difference:.0e}."
+        f"Exported {made.path}: {made.megabytes:.2f} MB, {made.milliseconds:.1f} ms a photo. On {made.photos} photos, "
+        f"{made.agreement:.1%} of its labels and {made.status_agreement:.1%} of its statuses agree with the trained "
+        f"model's, and probabilities within {made.largest_difference:.0e}."
     )
+
+
+@app.command()
+def serve(
+    model: RunOrExport,
+    host: Annotated[str, Option(help="0.0.0.0 opens the page, with no login, to your network.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=1, max=65535)] = 7860,
+) -> None:
+    """Try a model on photos in a web page."""
+    api.serve(model, host, port)
+
+
+@app.command()
+@with_options(DataOptions)
+def audit(
+    data: Data, out: Annotated[Path | None, Option(help="Default: runs/audit-DATA.")] = None, **options: Any
+) -> None:
+    """Check labelled photos for unreadable files, copies, clashing labels and shortcuts."""
+    done = api.audit(data, out, **given(options))
+    print(*done.summary, f"Report: {done.folder / 'report.html'}", sep="\n")
 
 
 @app.command()
@@ -246,7 +271,7 @@ def run_command(command: Callable[[], object]) -> None:
     except PlantModelsError as error:
         sys.exit(f"Error: {error}")
     except ModuleNotFoundError as error:
-        sys.exit(f"Error: this needs the package {error.name}, which is not installed. See Install in the README.")
+        sys.exit(f"Error: {missing_package(str(error.name))}")
     except OSError as error:
         remedy = "Free some space (see plant-models cache)" if error.errno == errno.ENOSPC else "Check that path"
         sys.exit(f"Error: {error}. {remedy}, then run the same command again.")

@@ -4,11 +4,14 @@ import json
 import os
 import shutil
 import threading
-from collections.abc import Iterator
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from plant_models.errors import PlantModelsError
@@ -23,11 +26,19 @@ def atomic(target: Path) -> Iterator[Path]:
     """A temporary path for a file or folder, which replaces `target` when the block ends without an error."""
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_name(f"{_PARTIAL}{os.getpid()}-{threading.get_native_id()}-{target.name}")
+    earlier = partial.with_name(f"{partial.name}-earlier")
+    # A killed process may have had the same number.
+    remove(partial)
     try:
         yield partial
-        if partial.is_dir():
-            remove(target)
-        os.replace(partial, target)
+        if partial.is_dir() and target.exists():
+            # Moved aside in one step, so that a half-deleted folder never bears the name.
+            remove(earlier)
+            os.replace(target, earlier)
+            os.replace(partial, target)
+            remove(earlier)
+        else:
+            os.replace(partial, target)
     finally:
         remove(partial)
 
@@ -51,6 +62,17 @@ def refuse_occupied(folder: Path, kind: str) -> None:
         raise PlantModelsError(f"{folder} holds files that are not {kind}. Name a new or empty folder with --out.")
 
 
+def claim_folder(folder: Path, kind: str, outdated: Iterable[str]) -> None:
+    """Makes `folder` ready for an evaluation or an audit. It may be new, empty, or an earlier one of that kind."""
+    marker = folder / f".{kind}"
+    if not marker.exists():
+        refuse_occupied(folder, f"an {kind}")
+    folder.mkdir(parents=True, exist_ok=True)
+    marker.touch()
+    for name in outdated:
+        remove(folder / name)
+
+
 def write_text(path: Path, text: str) -> None:
     with atomic(path) as partial:
         partial.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
@@ -58,6 +80,19 @@ def write_text(path: Path, text: str) -> None:
 
 def write_json(path: Path, content: Any) -> None:
     write_text(path, json.dumps(content, indent=2) + "\n")
+
+
+def write_arrays(path: Path, arrays: dict[str, Any]) -> None:
+    with atomic(path) as partial:
+        np.savez_compressed(partial, **arrays)
+
+
+def read_arrays(path: Path) -> dict[str, np.ndarray]:
+    try:
+        with np.load(path, allow_pickle=False) as saved:
+            return dict(saved)
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error):
+        raise _damaged(path) from None
 
 
 def write_table(path: Path, table: pd.DataFrame) -> None:
@@ -69,8 +104,15 @@ def write_table(path: Path, table: pd.DataFrame) -> None:
 def read_table(path: Path) -> pd.DataFrame:
     """Reads a CSV that `write_table` wrote. Names such as `007` and `NA` stay text."""
     names = ("path", "label", "predicted", "group", "split", "class")
-    table = pd.read_csv(path, dtype=dict.fromkeys(names, str), keep_default_na=False, na_values=[""])
+    try:
+        table = pd.read_csv(path, dtype=dict.fromkeys(names, str), keep_default_na=False, na_values=[""])
+    except ValueError:
+        raise _damaged(path) from None
     return table.assign(**{name: table[name].fillna("").str.removeprefix("'") for name in names if name in table})
+
+
+def _damaged(path: Path) -> PlantModelsError:
+    return PlantModelsError(f"{path} is damaged. Restore it, or make it again.")
 
 
 def _escape(cell: object) -> object:

@@ -6,10 +6,11 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from plant_models.errors import PlantModelsError
-from plant_models.files import read_table, write_json
+from plant_models.files import read_arrays, read_table, write_json
 from plant_models.settings import Preparation, Settings
 
 FORMAT_VERSION = 1
@@ -55,8 +56,7 @@ class Run:
 
     @property
     def finished(self) -> bool:
-        # It is written after the model and the other tables.
-        return (self.folder / "metrics.csv").exists()
+        return is_finished(self.folder)
 
     @property
     def title(self) -> str:
@@ -74,11 +74,19 @@ class Run:
     def table(self, name: str) -> pd.DataFrame:
         return read_table(self.folder / f"{name}.csv")
 
+    def arrays(self, name: str) -> dict[str, np.ndarray]:
+        return read_arrays(self.folder / f"{name}.npz")
 
-def read_record(file: Path) -> dict[str, Any]:
-    """A run's or an export's JSON, once its format is known to be one that this release reads."""
+
+def is_finished(folder: Path) -> bool:
+    # It is written after the model and the other tables.
+    return (folder / "metrics.csv").exists()
+
+
+def read_record(file: Path, content: bytes | str | None = None) -> dict[str, Any]:
+    """The JSON that is `file`, or is its `content`, once its format is known to be one that this release reads."""
     try:
-        record = json.loads(file.read_text(encoding="utf-8"))
+        record = json.loads(file.read_bytes() if content is None else content)
         newer = (version := record.pop("format_version")) > FORMAT_VERSION
     except (ValueError, KeyError, TypeError, AttributeError):
         raise PlantModelsError(
@@ -89,6 +97,12 @@ def read_record(file: Path) -> dict[str, Any]:
             f"{file} has format {version}, and this release reads {FORMAT_VERSION}. Upgrade plant-models."
         )
     return record
+
+
+def notes_for_readers(run: Run, notes: list[str]) -> list[str]:
+    """`notes`, after the warning that goes wherever the sample's scores go."""
+    drawn = ["The sample's leaves are drawn by code. Scores on it say nothing about real leaves."]
+    return [*drawn, *notes] if run.data["location"] == "sample" else notes
 
 
 def probability_columns(classes: list[str]) -> list[str]:

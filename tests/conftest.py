@@ -1,5 +1,7 @@
 import logging
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -54,6 +56,14 @@ def run(leaves, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def lite_run(tmp_path_factory):
+    import plant_models
+
+    options = TINY | {"image_size": 48, "epochs": 3, "figures": False}
+    return plant_models.train("sample", "plantxvit-lite", tmp_path_factory.mktemp("lite"), **options)
+
+
+@pytest.fixture(scope="session")
 def graph_run(leaves, tmp_path_factory):
     import plant_models
 
@@ -67,6 +77,19 @@ def cbam_run(leaves, tmp_path_factory):
 
     options = TINY | {"image_size": 32, "figures": False}
     return plant_models.train(leaves / "photos", "cbam-vgg16", tmp_path_factory.mktemp("cbam"), **options)
+
+
+def probabilities(table):
+    return table.filter(regex="^p_").to_numpy()
+
+
+def command(*arguments, without=()):
+    """Runs the command line, perhaps as if the packages in `without` were not installed."""
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("TF_")}
+    script = f"import sys; sys.modules.update({dict.fromkeys(without)}); from plant_models.cli import main; main()"
+    return subprocess.run(
+        [sys.executable, "-c", script, *map(str, arguments)], capture_output=True, text=True, env=environment
+    )
 
 
 def picture(seed, size=(64, 48)):

@@ -12,7 +12,8 @@ from scipy.fft import dctn
 from plant_models import PlantModelsError
 from plant_models.data import copies
 from plant_models.data import dataset as dataset_module
-from plant_models.data.dataset import data_findings, prepare_dataset, split_dataset
+from plant_models.data.dataset import prepare_dataset, split_dataset
+from plant_models.data.findings import examine
 from plant_models.data.sample import CLASSES, draw_leaf
 from plant_models.data.sources import read_source
 from plant_models.data.splits import SHARES, assign_splits, deal
@@ -69,7 +70,7 @@ def test_a_given_split_is_kept_and_its_faults_are_reported(tmp_path):
     table = dataset.table
     assert table["path"].str.startswith("test/").equals(table["split"] == "test")
     assert (table["split"] == "val").sum() in (2, 3, 4)
-    assert ["twin.png" in finding for finding in data_findings(dataset)] == [True, True]
+    assert ["twin.png" in finding for finding in examine(dataset).serious] == [True, True]
 
 
 @pytest.mark.parametrize(

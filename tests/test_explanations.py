@@ -19,11 +19,11 @@ from plant_models.architectures.registry import ARCHITECTURES
 from plant_models.data.batches import collate
 from plant_models.data.preparation import prepare
 from plant_models.data.sample import draw_leaf
+from plant_models.deploy.trained import load_model
 from plant_models.explanations import gradients, scores
 from plant_models.explanations.controls import CONTROLS
 from plant_models.explanations.methods import choose_methods, heatmaps, readable
 from plant_models.explanations.subject import Case, Subject
-from plant_models.workflows.stored import load_model
 
 IMAGES = np.stack([np.asarray(picture(seed, (40, 40))) for seed in range(2)])
 
@@ -163,7 +163,8 @@ def test_a_graphs_map_does_not_depend_on_its_batch(graph_run):
 
 
 @pytest.mark.parametrize(
-    ("fixture", "grid"), [("run", "methods"), ("cbam_run", "stages"), ("graph_run", "segmentation")]
+    ("fixture", "grid"),
+    [("run", "methods"), ("lite_run", "methods"), ("cbam_run", "stages"), ("graph_run", "segmentation")],
 )
 def test_explain_writes_every_method(request, fixture, grid, leaves, tmp_path):
     run = request.getfixturevalue(fixture)

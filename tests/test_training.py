@@ -16,13 +16,13 @@ from plant_models.architectures.networks import build_network
 from plant_models.data.batches import TrainingBatches
 from plant_models.data.dataset import prepare_dataset
 from plant_models.data.sources import read_source
+from plant_models.deploy.trained import load_model
 from plant_models.settings import OPTIMIZERS
 from plant_models.training import loop, stages
 from plant_models.training.augmentation import DRAWS, Augment, vary
 from plant_models.training.checkpoint import Checkpoint
 from plant_models.training.optimizers import make_optimizer
 from plant_models.training.recipes import check_options, resolve
-from plant_models.workflows.stored import load_model
 
 
 def batches_of(leaves, settings):
@@ -136,7 +136,7 @@ def test_the_kept_model_is_the_epoch_that_validation_chose(run, graph_run):
     for each in (run, graph_run):
         history = each.table("history")
         assert history["chosen"].idxmax() == history["val_loss"].idxmin()
-        assert each.metrics.loc["val", "loss"] == pytest.approx(history["val_loss"].min(), rel=2e-3)
+        assert each.table("calibration")["loss_before"][1] == pytest.approx(history["val_loss"].min(), rel=2e-3)
 
 
 def test_frozen_layers_stay_and_thawed_gates_move(run, cbam_run):

@@ -1,42 +1,26 @@
-import json
-import os
+import io
 import re
 import shutil
 import subprocess
 import sys
-from functools import partial
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import REPOSITORY, TINY, picture
+from conftest import REPOSITORY, TINY, command, picture, probabilities
 from PIL import Image
 from sklearn.metrics import accuracy_score
 
 import plant_models
 from plant_models import PlantModelsError, Run
+from plant_models.cli import run_command
+from plant_models.data.degradation import DEGRADATIONS
 from plant_models.data.photos import read_photo
-from plant_models.data.preparation import resize
-from plant_models.deploy import saved_model
 from plant_models.errors import WeightsUnavailable
 from plant_models.reporting import embeddings
 from plant_models.workflows.train import default_folder
-
-
-def probabilities(table):
-    return table.filter(regex="^p_").to_numpy()
-
-
-def command(*arguments):
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("TF_")}
-    return subprocess.run(
-        [sys.executable, "-m", "plant_models", *map(str, arguments)], capture_output=True, text=True, env=environment
-    )
-
-
-@pytest.fixture(scope="module")
-def exported(run, tmp_path_factory):
-    return plant_models.export(run, out=tmp_path_factory.mktemp("export"))
 
 
 def test_the_run_folder_keeps_its_contract(run):
@@ -47,7 +31,15 @@ def test_the_run_folder_keeps_its_contract(run):
     assert header("metrics").startswith("split,n,loss,accuracy,precision,recall,f1,auc,kappa,precision_weighted")
     assert header("predictions") == "path,split,label,predicted,p_healthy,p_multiple_diseases,p_rust,p_scab"
     assert "seconds" in header("history")
-    assert {file.stem for file in run.folder.glob("figures/*")} == {"curves", "confusion_matrix", "roc", "tsne", "umap"}
+    assert {file.stem for file in run.folder.glob("figures/*")} == {
+        "curves",
+        "confusion_matrix",
+        "roc",
+        "reliability",
+        "coverage",
+        "tsne",
+        "umap",
+    }
     assert len(list(run.folder.glob("heatmaps/class_*.png"))) == 4
     for split, rows in run.table("predictions").groupby("split"):
         assert run.metrics.loc[split, "accuracy"] == pytest.approx(accuracy_score(rows["label"], rows["predicted"]))
@@ -111,6 +103,16 @@ def test_a_failure_while_drawing_keeps_the_results_and_names_stay_text(leaves, t
 def test_evaluate_repeats_the_test_scores(run, tmp_path):
     scores = plant_models.evaluate(run, out=tmp_path, figures=False).select_dtypes("number")
     pd.testing.assert_frame_equal(scores, run.metrics.loc[["test"], scores.columns], atol=1e-4, check_dtype=False)
+    robustness = pd.read_csv(tmp_path / "robustness.csv").set_index("change")
+    assert dict(robustness.index.value_counts()) == {"none": 1, "blur": 3, "dim light": 3, "colour cast": 3, "JPEG": 3}
+    assert robustness.loc["none", "accuracy"] == pytest.approx(scores.loc["test", "accuracy"])
+
+
+@pytest.mark.parametrize("name", DEGRADATIONS)
+def test_each_degradation_grows_from_mild_to_severe(leaves, name):
+    photo, change = read_photo(leaves / "photos/rust/leaf_00002.jpg"), DEGRADATIONS[name]
+    errors = [np.abs(np.asarray(change.apply(photo, amount), float) - photo).mean() for amount in change.amounts]
+    assert 0.5 < errors[0] < errors[1] < errors[2]
 
 
 def test_evaluate_matches_classes_by_name_and_leaves_out_what_was_learned(run, leaves, tmp_path):
@@ -126,58 +128,9 @@ def test_evaluate_matches_classes_by_name_and_leaves_out_what_was_learned(run, l
         *(probabilities(table.query("label == 'scab'")) for table in (scored, held_out)), atol=1e-5
     )
     assert len(pd.read_csv(tmp_path / "out/seen_in_training.csv")) == 24 - len(held_out)
-    assert "mildew" in (tmp_path / "out/report.html").read_text()
+    assert re.search('mildew.*alt="robustness"', (tmp_path / "out/report.html").read_text(), re.DOTALL)
     with pytest.raises(PlantModelsError, match="not an evaluation"):
         plant_models.evaluate(run, out=run.folder)
-
-
-@pytest.mark.parametrize("fixture", ["run", "cbam_run", "graph_run"])
-def test_predict_and_the_export_replay_the_runs_preparation(request, fixture, leaves, tmp_path):
-    run = request.getfixturevalue(fixture)
-    made = request.getfixturevalue("exported") if fixture == "run" else plant_models.export(run, out=tmp_path)
-    assert made.agreement == 1
-    for model in (run.folder, made.path):
-        table = plant_models.predict(model, leaves / "photos")
-        np.testing.assert_allclose(probabilities(table), probabilities(run.table("predictions")), atol=1e-4)
-
-
-def test_the_saved_model_runs_with_tensorflow_alone(run, exported, leaves, tmp_path):
-    file = leaves / "photos/rust/leaf_00002.jpg"
-    np.save(tmp_path / "prepared.npy", resize(read_photo(file), 40)[None])
-    script = """
-import json, sys
-sys.modules.update(plant_models=None, keras=None, PIL=None)
-import numpy as np, tensorflow as tf
-model = tf.saved_model.load(sys.argv[1])
-photo = model.signatures["photo"](image=tf.io.decode_jpeg(tf.io.read_file(sys.argv[2]), dct_method="INTEGER_ACCURATE"))
-prepared = model.signatures["prepared"](image=np.load(sys.argv[3]))
-classes = [name.decode() for name in model.signatures["classes"]()["classes"].numpy()]
-print(json.dumps([classes, photo["probabilities"].numpy().tolist(), prepared["probabilities"].numpy().tolist()]))
-"""
-    output = subprocess.check_output([sys.executable, "-c", script, exported.path, file, tmp_path / "prepared.npy"])
-    classes, from_photo, from_prepared = json.loads(output)
-    expected = probabilities(plant_models.predict(run, file))
-    assert classes == run.classes
-    np.testing.assert_allclose(from_prepared, expected, atol=1e-4)
-    np.testing.assert_allclose(from_photo, expected, atol=5e-3)
-
-
-def test_an_export_that_disagrees_is_not_kept(run, tmp_path, monkeypatch):
-    load = saved_model.load
-    monkeypatch.setattr(saved_model, "load", lambda folder: partial(lambda run, batch: 1 - run(batch), load(folder)))
-    with pytest.raises(PlantModelsError, match="only 0.0%"):
-        plant_models.export(run, out=tmp_path / "model")
-    assert not list(tmp_path.iterdir())
-
-
-def test_other_files_are_never_replaced(run, exported, leaves, tmp_path):
-    shutil.copytree(exported.path, tmp_path, dirs_exist_ok=True)
-    (tmp_path / "labels.csv").write_text("image,label\n")
-    with pytest.raises(PlantModelsError, match="earlier predictions"):
-        plant_models.predict(run, leaves / "photos", tmp_path / "labels.csv")
-    with pytest.raises(PlantModelsError, match="not an earlier export"):
-        plant_models.export(run, out=tmp_path)
-    assert (tmp_path / "labels.csv").read_text() == "image,label\n"
 
 
 @pytest.mark.parametrize(
@@ -186,6 +139,7 @@ def test_other_files_are_never_replaced(run, exported, leaves, tmp_path):
         ("config.json", '{"format_version": 99}', "Upgrade"),
         ("config.json", "{", "damaged"),
         ("model.keras", "x", "cannot be loaded"),
+        ("calibration.npz", "x", "damaged"),
     ],
 )
 def test_a_newer_or_damaged_run_gets_a_message(run, leaves, tmp_path, file, text, message):
@@ -193,6 +147,42 @@ def test_a_newer_or_damaged_run_gets_a_message(run, leaves, tmp_path, file, text
     (tmp_path / file).write_text(text)
     with pytest.raises(PlantModelsError, match=f"{file}.*{message}"):
         plant_models.predict(tmp_path, leaves / "photos")
+
+
+def test_a_run_cannot_bring_code(run, leaves, tmp_path):
+    import keras
+
+    shutil.copytree(run.folder, tmp_path, dirs_exist_ok=True)
+    np.savez(tmp_path / "calibration.npz", temperature=np.array([print], object))
+    with pytest.raises(PlantModelsError, match="calibration.npz is damaged"):
+        plant_models.predict(tmp_path, leaves / "photos")
+    keras.Sequential([keras.Input((40, 40, 3)), keras.layers.Lambda(lambda x: x)]).save(tmp_path / "model.keras")
+    with pytest.raises(PlantModelsError, match="model.keras cannot be loaded.*Lambda"):
+        plant_models.predict(tmp_path, leaves / "photos")
+
+
+def test_a_full_disk_or_memory_says_what_to_do(monkeypatch):
+    import tensorflow as tf
+
+    def fill_the_disk():
+        Path("/dev/full").write_text("x")
+
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO()))
+    for failure, remedy in (
+        (fill_the_disk, "Free some space"),
+        (lambda: np.ones(2**55), "--batch-size"),
+        (lambda: tf.ones([2**25, 2**25]), "--batch-size"),
+    ):
+        with pytest.raises(SystemExit, match=remedy):
+            run_command(failure)
+
+
+def test_two_runs_fill_one_cache_at_once(leaves, tmp_path, monkeypatch):
+    monkeypatch.setenv("PLANT_MODELS_CACHE", str(tmp_path / "cache"))
+    with ThreadPoolExecutor(2) as pool:
+        done = list(pool.map(lambda name: command("audit", leaves / "photos", "--out", tmp_path / name), "ab"))
+    assert [each.returncode for each in done] == [0, 0]
+    assert len(list(tmp_path.glob("cache/prepared/*/*/*"))) == 48
 
 
 def test_the_command_answers_good_photos_and_fails_for_bad_ones_without_noise(run, leaves, tmp_path):
@@ -205,25 +195,19 @@ def test_the_command_answers_good_photos_and_fails_for_bad_ones_without_noise(ru
     )
     table = pd.read_csv(tmp_path / "out.csv")
     assert list(table)[:5] == ["path", "label", "confidence", "status", "error"]
-    assert list(table["status"]) == ["error"] + ["ok"] * 12
+    assert list(table["status"] == "error") == [True] + [False] * 12
 
 
-def test_a_stored_run_of_format_1_still_opens_and_answers_alike():
+def test_a_stored_run_of_format_1_still_opens_and_answers_alike(tmp_path):
     stored = Run.open(REPOSITORY / "tests/reference/run-format-1")
     table = plant_models.predict(stored, "sample")
     # Not photo by photo: another JPEG library may move a superpixel's border.
     assert (table["label"] == stored.table("predictions")["predicted"]).mean() > 0.9
-    assert stored.metrics.loc["test", "n"] == 40
-
-
-def test_the_documented_lines_use_the_export(run, exported, leaves, tmp_path, monkeypatch, capsys):
-    (code,) = re.findall(r"```python\n(.*?)```", (REPOSITORY / "docs/export.md").read_text(), re.DOTALL)
-    monkeypatch.chdir(tmp_path)
-    shutil.copytree(exported.path, "leaf_model")
-    shutil.copy(leaves / "photos/rust/leaf_00002.jpg", "leaf.jpg")
-    exec(code, {})
-    confidence = float(capsys.readouterr().out.split()[1])
-    assert confidence == pytest.approx(plant_models.predict(run, "leaf.jpg")["confidence"][0], abs=0.01)
+    assert stored.metrics.loc["test", "n"] == 40 and set(table["status"]) == {"ok"}
+    assert plant_models.export(stored, out=tmp_path / "export").agreement >= 0.98
+    assert "not calibrated" in (tmp_path / "export/model_card.md").read_text()
+    plant_models.evaluate(stored, out=tmp_path / "scores", figures=False, robustness=False)
+    assert pd.read_csv(tmp_path / "scores/calibration.csv")["temperature"][0] == 1
 
 
 def test_missing_data_is_an_error_without_a_traceback(tmp_path):

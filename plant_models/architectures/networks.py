@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import keras
+from keras import ops
 
 from plant_models.architectures.pretrained import load_pretrained
-from plant_models.architectures.registry import architecture_of, load
+from plant_models.architectures.registry import EMBEDDING_LAYER, architecture_of, load
 from plant_models.backend import require_tensorflow
 from plant_models.errors import PlantModelsError
 from plant_models.settings import Settings
@@ -48,6 +49,21 @@ def load_network(file: Path, settings: Settings) -> keras.Model:
         return keras.saving.load_model(file, compile=False, safe_mode=True)
     except (ValueError, TypeError, KeyError, OSError, zipfile.BadZipFile) as error:
         raise PlantModelsError(f"{file} cannot be loaded ({str(error)[:200]}). Restore it, or train again.") from None
+
+
+def with_features(model: keras.Model, settings: Settings) -> keras.Model:
+    """`model` with three outputs: its `logits`, its `embedding`, and the `features` that `unsure` rests on."""
+
+    def pooled(name: str) -> Any:
+        x = model.get_layer(name).output
+        if len(x.shape) == 3:
+            present = model.get_layer("present").output
+            return ops.sum(x * ops.expand_dims(present, -1), axis=1) / ops.sum(present, axis=1, keepdims=True)
+        return ops.mean(x, axis=(1, 2)) if len(x.shape) == 4 else x
+
+    features = ops.concatenate([pooled(name) for name in architecture_of(settings.model).familiar_layers], axis=-1)
+    embedding = model.get_layer(EMBEDDING_LAYER).output
+    return keras.Model(model.input, {"logits": model.output, "embedding": embedding, "features": features})
 
 
 def inputs_for(model: keras.Model, batch: Mapping[str, Any]) -> Any:

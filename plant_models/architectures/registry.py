@@ -17,6 +17,7 @@ EMBEDDING_LAYER = "embedding"
 class Pretrained:
     repository: str  # on huggingface.co
     modules: str  # names a mapping from our layer names to timm's modules
+    licence: str
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Architecture:
     inputs: Literal["image", "graph"]
     recipes: Mapping[str, Recipe]  # the settings that differ from the defaults of `Settings`
     heatmap_layer: str
+    familiar_layers: tuple[str, ...]  # their pooled outputs tell whether a photo is like the training photos
     methods: tuple[str, ...]  # the explanation methods that fit
     default_method: str = "gradcam"
     pretrained: Pretrained | None = None
@@ -55,7 +57,7 @@ _PLANTXVIT = Architecture(
     builder="plantxvit:plantxvit",
     finisher="plantxvit:as_published",
     inputs="image",
-    pretrained=Pretrained("timm/vgg16.tv_in1k", "plantxvit:TIMM_MODULES"),
+    pretrained=Pretrained("timm/vgg16.tv_in1k", "plantxvit:TIMM_MODULES", "BSD 3-Clause"),
     recipes={
         "paper": {"patch_size": 5, "epochs": 40, "learning_rate": 1e-4, "batch_size": 16},
         "quick": _TUNED | {
@@ -68,6 +70,7 @@ _PLANTXVIT = Architecture(
         },
     },
     heatmap_layer="inception",
+    familiar_layers=("block2_pool", "inception_c5", "patches", EMBEDDING_LAYER),
     default_method="lrp-epsilon-gamma-box",
     methods=(*_ANY_IMAGE_MODEL, "attention", *LRP_METHODS),
     attention_layers=tuple(f"transformer{block}_attention" for block in range(1, 5)),
@@ -76,11 +79,29 @@ _PLANTXVIT = Architecture(
     smallest_image=16,
 )  # fmt: skip
 
+_LITE_TUNED = _TUNED | {"learning_rate": 1e-3, "batch_size": 16, "augmentation": "strong"}
+_PLANTXVIT_LITE = Architecture(
+    builder="plantxvit_lite:plantxvit_lite",
+    finisher="plantxvit_lite:without_norms",
+    inputs="image",
+    pretrained=Pretrained("timm/mobilenetv3_large_100.ra_in1k", "plantxvit_lite:TIMM_MODULES", "Apache 2.0"),
+    recipes={
+        # On a CPU, depthwise convolutions are slower in bfloat16.
+        "quick": _LITE_TUNED | {"epochs": 12, "frozen_through": "block2_2_add", "precision": "float32"},
+        "full": _LITE_TUNED | {"epochs": 40, "pretrained_rate": 0.4},
+    },
+    heatmap_layer="block4_1_add",
+    familiar_layers=("block2_2_add", "block4_1_add", EMBEDDING_LAYER),
+    methods=(*_ANY_IMAGE_MODEL, "attention", *LRP_METHODS),
+    attention_layers=("transformer1_attention", "transformer2_attention"),
+    attention_kind="rollout",
+)
+
 _VGG_TUNED = _TUNED | {"clahe": True, "l2": 1e-4, "head": "pooled", "learning_rate": 5e-4, "pretrained_rate": 0.1}
 _VGG16 = Architecture(
     builder="vgg16:vgg16",
     inputs="image",
-    pretrained=Pretrained("timm/vgg16.tv_in1k", "vgg16:TIMM_MODULES"),
+    pretrained=Pretrained("timm/vgg16.tv_in1k", "vgg16:TIMM_MODULES", "BSD 3-Clause"),
     recipes={
         "paper": {"clahe": True, "l2": 1e-4, "head": "dense", "epochs": 20, "learning_rate": 1e-4, "batch_size": 32},
         "quick": _VGG_TUNED | {
@@ -90,6 +111,7 @@ _VGG16 = Architecture(
         "full": _VGG_TUNED | {"epochs": 30, "batch_size": 32, "augmentation": "strong"},
     },
     heatmap_layer="block5_conv3",
+    familiar_layers=("block3_pool", "block5_pool"),
     default_method="lrp-epsilon-gamma-box",
     methods=(*_ANY_IMAGE_MODEL, *LRP_METHODS),
 )  # fmt: skip
@@ -100,6 +122,7 @@ _CBAM_VGG16 = Architecture(
     pretrained=_VGG16.pretrained,
     recipes=_VGG16.recipes,
     heatmap_layer=_VGG16.heatmap_layer,
+    familiar_layers=_VGG16.familiar_layers,
     default_method=_VGG16.default_method,
     methods=(*_ANY_IMAGE_MODEL, "attention", *LRP_METHODS),
     attention_layers=tuple(f"cbam{stage}_{gate}_gate" for stage in range(1, 6) for gate in ("channel", "spatial")),
@@ -110,12 +133,13 @@ _EFFICIENTNET_TUNED = _TUNED | {"learning_rate": 1e-3, "batch_size": 32, "augmen
 _EFFICIENTNET = Architecture(
     builder="efficientnet:efficientnetv2_b0",
     inputs="image",
-    pretrained=Pretrained("timm/tf_efficientnetv2_b0.in1k", "efficientnet:TIMM_MODULES"),
+    pretrained=Pretrained("timm/tf_efficientnetv2_b0.in1k", "efficientnet:TIMM_MODULES", "Apache 2.0"),
     recipes={
         "quick": _EFFICIENTNET_TUNED | {"epochs": 6},
         "full": _EFFICIENTNET_TUNED | {"epochs": 30},
     },
     heatmap_layer="top_activation",
+    familiar_layers=("block3b_add", "block5e_add", "block6h_add"),
     methods=_ANY_IMAGE_MODEL,
 )
 
@@ -136,6 +160,7 @@ def _graph_model(builder: str, attention_layers: tuple[str, ...]) -> Architectur
         inputs="graph",
         recipes={"paper": _GRAPH_PAPER, "quick": _GRAPH_TUNED, "full": _GRAPH_TUNED},
         heatmap_layer="node_states",
+        familiar_layers=("nodes", EMBEDDING_LAYER),
         methods=("gradcam", "lime", *(["attention"] if attention_layers else [])),
         attention_layers=attention_layers,
         attention_kind="edges" if attention_layers else None,
@@ -145,6 +170,7 @@ def _graph_model(builder: str, attention_layers: tuple[str, ...]) -> Architectur
 
 ARCHITECTURES = {
     "plantxvit": _PLANTXVIT,
+    "plantxvit-lite": _PLANTXVIT_LITE,
     "cbam-vgg16": _CBAM_VGG16,
     "vgg16": _VGG16,
     "efficientnetv2-b0": _EFFICIENTNET,

@@ -19,7 +19,7 @@ from plant_models.parallel import parallel_map
 
 Arrays = dict[str, np.ndarray]
 
-SECTIONS = ("prepared", "features", "digests", "copies", "unpacked", "sample", "weights")
+SECTIONS = ("prepared", "features", "digests", "copies", "borders", "unpacked", "sample", "weights")
 # A file changed this recently could change again within its timestamp's resolution.
 _SETTLING_NANOSECONDS = 3 * 10**9
 

@@ -8,18 +8,19 @@ import pandas as pd
 
 from plant_models.console import log, track
 from plant_models.data import copies
+from plant_models.data.borders import border_of
 from plant_models.data.cache import Store, build_once, file_digests, key_of
 from plant_models.data.photos import read_photo
 from plant_models.data.preparation import STANDARD_SIZE, decoding_size, prepare
 from plant_models.data.sources import Source
 from plant_models.data.splits import assign_splits
-from plant_models.errors import PlantModelsError, UnreadablePhoto, some
+from plant_models.errors import PlantModelsError, UnreadablePhoto
 from plant_models.parallel import parallel_map
 from plant_models.settings import Preparation, Settings
 
 MAX_UNREADABLE_SHARE = 0.05
 # Raise this whenever reading or preparing gives other arrays than before.
-_PREPARED_VERSION = 1
+_PREPARED_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Dataset:
         return replace(self, table=self.table[keep].reset_index(drop=True))
 
 
-def prepare_dataset(source: Source, preparation: Preparation) -> Dataset:
+def prepare_dataset(source: Source, preparation: Preparation, most_unreadable: float = MAX_UNREADABLE_SHARE) -> Dataset:
     """Prepares the photos that the cache lacks. Unreadable ones are listed and left out."""
     store = Store("prepared", _PREPARED_VERSION, preparation)
     table = source.table.assign(digest=file_digests(source.root, list(source.table["path"])))
@@ -65,7 +66,7 @@ def prepare_dataset(source: Source, preparation: Preparation) -> Dataset:
     rows = zip(missing["path"], missing["digest"], strict=True)
     errors = pd.Series(list(track(parallel_map(add, rows), "Preparing photos", len(missing))), missing.index, object)
     errors = errors[errors != ""]
-    _report_unreadable(list(errors), len(table))
+    _report_unreadable(list(errors), len(table), most_unreadable)
     table = table.drop(errors.index).reset_index(drop=True)
 
     table["copy"] = _copies(store, table["digest"])
@@ -85,20 +86,6 @@ def split_dataset(dataset: Dataset, settings: Settings) -> Dataset:
     return replace(dataset, table=dataset.table.assign(split=split))
 
 
-def data_findings(dataset: Dataset) -> list[str]:
-    """What a reader of the scores should know about the data, a sentence each."""
-    table, findings = dataset.table, []
-    if dataset.unreadable:
-        findings.append(f"{len(dataset.unreadable)} unreadable photos were left out.")
-    for key, column, problem in (
-        ("copy", "label", "are copies filed under different labels"),
-        ("group", "split", "share a copy or a group with another part of the given split, which flatters the scores"),
-    ):
-        if len(found := table["path"][table.groupby(key)[column].transform("nunique") > 1]):
-            findings.append(f"{len(found)} photos {problem}: {some(found, 4)}.")
-    return findings
-
-
 def _prepared_with_hash(path: Path, preparation: Preparation) -> dict[str, np.ndarray]:
     picture = read_photo(path, decoding_size(preparation))
     standard = picture if decoding_size(preparation) == STANDARD_SIZE else read_photo(path, STANDARD_SIZE)
@@ -106,7 +93,7 @@ def _prepared_with_hash(path: Path, preparation: Preparation) -> dict[str, np.nd
     if "nodes" in arrays:
         # Only explanations need a graph's pixels, and they start from the photo.
         del arrays["image"], arrays["regions"]
-    return arrays | {"hash": copies.perceptual_hash(standard)}
+    return arrays | {"hash": copies.perceptual_hash(standard), "border": border_of(standard)}
 
 
 def _hashes(store: Store, digests: pd.Series) -> np.ndarray:
@@ -120,11 +107,11 @@ def _copies(store: Store, digests: pd.Series) -> np.ndarray:
     return np.load(build_once(f"copies/{key_of(_PREPARED_VERSION, list(digests))}.npy", search))
 
 
-def _report_unreadable(errors: list[str], total: int) -> None:
+def _report_unreadable(errors: list[str], total: int, most: float) -> None:
     listing = "".join(f"\n  {error}" for error in errors)
-    if len(errors) > MAX_UNREADABLE_SHARE * total:
+    if len(errors) > most * total or len(errors) == total:
         raise PlantModelsError(
-            f"{len(errors)} of {total} photos cannot be read, which is over {MAX_UNREADABLE_SHARE:.0%}. "
+            f"{len(errors)} of {total} photos cannot be read, and training allows {MAX_UNREADABLE_SHARE:.0%}. "
             f"Mend or remove them:{listing}"
         )
     if errors:

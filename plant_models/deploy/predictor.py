@@ -1,8 +1,8 @@
 """A trained model ready for photos, whether it comes from a run or from an export."""
 
 import timeit
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,29 +10,21 @@ import numpy as np
 
 from plant_models import backend
 from plant_models.data.batches import collate
-from plant_models.data.cache import Arrays
 from plant_models.data.stream import Photo, prepared_photos
-from plant_models.deploy import saved_model
+from plant_models.deploy.formats import Format, format_of
+from plant_models.deploy.trained import Answering, answering, load_model
 from plant_models.errors import PlantModelsError
-from plant_models.evaluation.metrics import softmax
 from plant_models.parallel import chunks
-from plant_models.runs import FORMAT_VERSION, Run, read_record
+from plant_models.runs import Run, read_record
 from plant_models.settings import Preparation
 
-EXPORT_RECORD = "plant_models.json"
 
-
-def export_record(run: Run) -> dict[str, Any]:
-    """What travels with an export."""
-    return {
-        "format_version": FORMAT_VERSION,
-        "model": run.settings.model,
-        "recipe": run.settings.recipe,
-        "data": run.data["name"],
-        "classes": run.classes,
-        "preparation": asdict(run.preparation),
-        "batch_size": run.settings.inference_size,
-    }
+@dataclass(frozen=True)
+class Answer:
+    photo: Photo
+    probabilities: np.ndarray  # NaN for a photo that cannot be read
+    status: str  # ok, unsure or error
+    distance: float = np.nan  # from the training photos; above 1 it is unlike them
 
 
 @dataclass(frozen=True)
@@ -42,55 +34,62 @@ class Predictor:
     classes: list[str]
     preparation: Preparation
     batch_size: int
-    probabilities: Callable[[Arrays], np.ndarray]  # of a batch of prepared photos
+    answer: Answering
 
     @classmethod
     def open(cls, model: Run | str | Path) -> "Predictor":
-        if isinstance(model, Run):
-            return cls._of_run(model)
-        path = Path(model)
-        if (path / EXPORT_RECORD).is_file():
-            return cls._of_export(path)
-        if (path / "config.json").is_file():
-            return cls._of_run(Run.open(path))
-        raise PlantModelsError(f"{path} is neither a run nor an export. Name a folder that train or export wrote.")
+        if not isinstance(model, Run):
+            path = Path(model)
+            if kind := format_of(path):
+                return cls._of_export(path, kind)
+            if not (path / "config.json").is_file():
+                raise PlantModelsError(f"{path} is neither a run nor an export. Name what train or export wrote.")
+            model = Run.open(path)
+        return cls.of_model(model, load_model(model))
 
     @classmethod
-    def _of_run(cls, run: Run) -> "Predictor":
-        backend.start()
-        from plant_models.architectures.networks import inputs_for, load_network
-
-        model = load_network(run.model_file, run.settings)
-        logits = backend.compiled(model)
+    def of_model(cls, run: Run, model: Any) -> "Predictor":
+        """For a run whose model is loaded already."""
+        answer = backend.compiled(answering(run, model), model)
+        names = [tensor.name for tensor in model.inputs]
         return cls(
             run.classes,
             run.preparation,
             run.settings.inference_size,
-            lambda batch: softmax(logits(inputs_for(model, batch))),
+            lambda batch: answer({name: batch[name] for name in names}),
         )
 
     @classmethod
-    def _of_export(cls, folder: Path) -> "Predictor":
-        record = read_record(folder / EXPORT_RECORD)
+    def _of_export(cls, path: Path, kind: Format) -> "Predictor":
         try:
-            return cls(
-                record["classes"], Preparation(**record["preparation"]), record["batch_size"], saved_model.load(folder)
-            )
-        except PlantModelsError:
+            record = read_record(path, kind.code.read_record(path))
+            preparation = Preparation(**record["preparation"])
+            return cls(record["classes"], preparation, record["batch_size"], kind.code.load(path))
+        except (PlantModelsError, ModuleNotFoundError):
             raise
-        except Exception as error:  # TensorFlow and protobuf each raise their own kinds for a damaged file
-            raise PlantModelsError(f"{folder} is damaged ({str(error)[:200]}). Export it again.") from None
+        except Exception as error:  # each runtime raises its own kinds for a damaged file
+            raise PlantModelsError(
+                f"{path} is damaged, or is not from plant-models ({str(error)[:200]}). Export it again."
+            ) from None
 
-    def answers(self, paths: Iterable[Path]) -> Iterator[tuple[Photo, np.ndarray]]:
-        """Each photo in order with its probabilities, which are NaN for one that cannot be read."""
-        for photos in chunks(prepared_photos(paths, self.preparation), self.batch_size):
-            read = np.array([not photo.error for photo in photos])
-            probabilities = np.full((len(photos), len(self.classes)), np.nan)
-            if read.any():
-                probabilities[read] = self.probabilities(collate([photo.arrays for photo in photos if not photo.error]))
-            yield from zip(photos, probabilities, strict=True)
+    def answers(self, paths: Iterable[Path]) -> Iterator[Answer]:
+        return self.answers_to(prepared_photos(paths, self.preparation))
+
+    def answers_to(self, photos: Iterable[Photo]) -> Iterator[Answer]:
+        for some in chunks(photos, self.batch_size):
+            answers = self._answer_all([photo for photo in some if not photo.error])
+            for photo in some:
+                yield Answer(photo, np.full(len(self.classes), np.nan), "error") if photo.error else next(answers)
+
+    def _answer_all(self, photos: list[Photo]) -> Iterator[Answer]:
+        # An export of release 0.1 gives only probabilities.
+        given = {"unsure": np.zeros(len(photos), bool), "distance": np.zeros(len(photos))}
+        given |= self.answer(collate([photo.arrays for photo in photos]))
+        for index, photo in enumerate(photos):
+            status = "unsure" if given["unsure"][index] else "ok"
+            yield Answer(photo, given["probabilities"][index], status, given["distance"][index])
 
     def milliseconds(self, photo: Path) -> float:
         """The median time for one photo that is already prepared."""
         batch = collate([each.arrays for each in prepared_photos([photo], self.preparation)])
-        return 1000 * float(np.median(timeit.repeat(lambda: self.probabilities(batch), repeat=15, number=1)))
+        return 1000 * float(np.median(timeit.repeat(lambda: self.answer(batch), repeat=25, number=1)))

@@ -1,36 +1,39 @@
 """TensorFlow SavedModel: writing one, and running it with TensorFlow alone."""
 
 import json
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from plant_models import backend
 from plant_models.data.cache import Arrays
+from plant_models.deploy.formats import CARD, RECORD
+from plant_models.deploy.trained import Answering
+from plant_models.errors import PlantModelsError, some
+from plant_models.files import write_json, write_text
 from plant_models.settings import Preparation
 
-FILES = ("saved_model.pb", "fingerprint.pb", "variables", "assets")
+FILES = ("saved_model.pb", "fingerprint.pb", "variables", "assets", RECORD, CARD)
+# The operations with effects that a network needs. None reaches a file, the network or Python.
+_HARMLESS = {
+    "VarHandleOp", "VarIsInitializedOp", "ReadVariableOp", "AssignVariableOp", "DisableCopyOnRead", "ResourceGather",
+    "StatefulPartitionedCall", "RestoreV2", "Assert", "If",
+}  # fmt: skip
+_SAVING = {"SaveV2", "MergeV2Checkpoints"}
+_UNMARKED = r"PyFunc|ReadFile|MatchingFiles|ImmutableConst|Dataset|Debug|XlaCallModule"
 
 
-def write(model: Any, record: dict[str, Any], folder: Path) -> None:
+def write(model: Any, answer: Answering, record: dict[str, Any], folder: Path) -> None:
     """The signatures are `prepared`, `classes`, `metadata` and, where preparing is only a resize, `photo`."""
     import keras
     import tensorflow as tf
 
-    from plant_models.architectures.networks import inputs_for
-
     preparation = Preparation(**record["preparation"])
 
     def prepared(**arrays: Any) -> dict[str, Any]:
-        probabilities = tf.nn.softmax(
-            model(inputs_for(model, {name: tf.cast(x, tf.float32) for name, x in arrays.items()}))
-        )
-        return {
-            "probabilities": probabilities,
-            "label": tf.gather(record["classes"], tf.argmax(probabilities, axis=-1)),
-        }
+        answers = answer(arrays)
+        return answers | {"label": tf.gather(record["classes"], tf.argmax(answers["probabilities"], axis=-1))}
 
     def photo(image: Any) -> dict[str, Any]:
         batch = tf.reshape(image, tf.concat([[-1], tf.shape(image)[-3:]], axis=0))
@@ -59,17 +62,50 @@ def write(model: Any, record: dict[str, Any], folder: Path) -> None:
     holder = tf.Module()
     holder.weights = [variable.value for variable in keras.tree.flatten(model.variables)]
     tf.saved_model.save(holder, str(folder), signatures)
+    write_json(folder / RECORD, record)
+    write_text(folder / CARD, record["model_card"])
 
 
-def load(folder: Path) -> Callable[[Arrays], np.ndarray]:
+def read_record(folder: Path) -> bytes:
+    return (folder / RECORD).read_bytes()
+
+
+def load(folder: Path) -> Answering:
     backend.require_tensorflow("A SavedModel")
     import tensorflow as tf
 
+    if effects := _effects(folder):
+        raise PlantModelsError(
+            f"{folder} does more than compute ({some(effects)}), so it is not loaded. Export it again."
+        )
     loaded = tf.saved_model.load(str(folder))
 
-    def probabilities(batch: Arrays) -> np.ndarray:
+    def answer(batch: Arrays) -> Arrays:
         prepared = loaded.signatures["prepared"]
-        names = prepared.structured_input_signature[1]
-        return prepared(**{name: tf.constant(batch[name]) for name in names})["probabilities"].numpy()
+        outputs = prepared(**{name: tf.constant(batch[name]) for name in prepared.structured_input_signature[1]})
+        return {name: output.numpy() for name, output in outputs.items()}
 
-    return probabilities
+    return answer
+
+
+def _effects(folder: Path) -> list[str]:
+    """A SavedModel is a program. These are its operations that could touch anything but its own weights."""
+    from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
+    from tensorflow.python.framework import op_def_registry
+
+    (graph,) = SavedModel.FromString((folder / "saved_model.pb").read_bytes()).meta_graphs
+    functions = {function.signature.name: function.node_def for function in graph.graph_def.library.function}
+    nodes = [node for body in functions.values() for node in body]
+    callable_names = {
+        *graph.object_graph_def.concrete_functions,
+        *(node.op for node in nodes),
+        *(f.name for node in nodes for value in node.attr.values() for f in (value.func, *value.list.func)),
+    }
+    # Every SavedModel has a function that saves its weights, which is safe while nothing can call it.
+    used = {
+        node.op for name, body in functions.items() for node in body if name in callable_names or node.op not in _SAVING
+    }
+    used |= {node.op for node in graph.graph_def.node}
+    known = {name: op_def_registry.get(name) for name in used - _HARMLESS - functions.keys()}
+    # TensorFlow marks neither reading a file nor a "stateless" call to Python as an effect.
+    return sorted(name for name, op in known.items() if not op or op.is_stateful or re.search(_UNMARKED, name))

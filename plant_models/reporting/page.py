@@ -1,29 +1,44 @@
-"""`report.html`: one file that holds its own pictures, and loads nothing."""
+"""Pages from templates. An HTML page is one file that holds its own pictures, and loads nothing."""
 
 import base64
 import io
+import re
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 from PIL import Image
 
 from plant_models.files import write_text
 
 
-def write_page(template: str, file: Path, **content: Any) -> None:
-    pages = Environment(loader=PackageLoader("plant_models.reporting"), autoescape=True, undefined=StrictUndefined)
+def render(template: str, **content: Any) -> str:
+    pages = Environment(
+        loader=PackageLoader("plant_models.reporting"),
+        autoescape=select_autoescape(),
+        undefined=StrictUndefined,
+        keep_trailing_newline=True,
+    )
     pages.filters |= {"figure": _figure, "photo": _photo, "percent": _percent, "decimal": _decimal}
-    write_text(file, pages.get_template(template).render(**content))
+    pages.filters["markdown"] = markdown_text
+    return pages.get_template(template).render(**content)
+
+
+def write_page(template: str, file: Path, **content: Any) -> None:
+    write_text(file, render(template, **content))
+
+
+def markdown_text(text: str) -> str:
+    return re.sub(r"([\\`*_|<>\[\]&])", r"\\\1", text)
 
 
 def _figure(file: Path) -> str:
     return f"data:image/png;base64,{base64.b64encode(file.read_bytes()).decode()}"
 
 
-def _photo(file: Path) -> str:
+def _photo(photo: Path | Image.Image) -> str:
     encoded = io.BytesIO()
-    with Image.open(file) as picture:
+    with photo.copy() if isinstance(photo, Image.Image) else Image.open(photo) as picture:
         picture.save(encoded, "JPEG", quality=88)
     return f"data:image/jpeg;base64,{base64.b64encode(encoded.getvalue()).decode()}"
 

@@ -1,6 +1,5 @@
 """A comparison as a Markdown table, a LaTeX table and a plot."""
 
-import re
 from pathlib import Path
 
 import pandas as pd
@@ -8,6 +7,7 @@ from matplotlib.ticker import PercentFormatter
 
 from plant_models.files import write_table, write_text
 from plant_models.reporting.canvas import figure
+from plant_models.reporting.page import markdown_text
 
 _LATEX = {
     "\\": r"\textbackslash{}",
@@ -41,7 +41,7 @@ def write_summary(summary: pd.DataFrame, varied: list[str], title: str, verdict:
     """Writes `summary` as .csv, .md, .tex and .png."""
     write_table(folder / "summary.csv", summary)
     shown = readable(summary, varied)
-    write_text(folder / "summary.md", f"{_markdown(title)}\n\n{as_markdown(shown)}\n{_markdown(verdict)}\n")
+    write_text(folder / "summary.md", f"{markdown_text(title)}\n\n{as_markdown(shown)}\n{markdown_text(verdict)}\n")
     write_text(folder / "summary.tex", _as_latex(shown, len(varied), f"{title}. {verdict}"))
     _plot(summary, varied, title, folder / "summary.png")
 
@@ -55,12 +55,8 @@ def readable(summary: pd.DataFrame, varied: list[str]) -> pd.DataFrame:
 
 
 def as_markdown(table: pd.DataFrame) -> str:
-    header, *rows = (f"| {' | '.join(map(_markdown, row))} |\n" for row in [list(table), *table.to_numpy()])
+    header, *rows = (f"| {' | '.join(map(markdown_text, row))} |\n" for row in [list(table), *table.to_numpy()])
     return header + "|---" * table.shape[1] + "|\n" + "".join(rows)
-
-
-def _markdown(text: str) -> str:
-    return re.sub(r"([\\`*_|<>\[\]&])", r"\\\1", text)
 
 
 def _as_latex(table: pd.DataFrame, text_columns: int, caption: str) -> str:

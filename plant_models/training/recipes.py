@@ -30,7 +30,7 @@ def check_options(model: str, options: Mapping[str, Any]) -> None:
     recipe = architecture.recipes["quick"]
     _choice(options, "recipe", ("tuned", *architecture.recipes), model)
     _choice(options, "optimizer", OPTIMIZERS, model)
-    _choice(options, "precision", [recipe["precision"]] if "precision" in recipe else PRECISIONS, model)
+    _choice(options, "precision", ["float32"] if architecture.inputs == "graph" else PRECISIONS, model)
     _choice(
         options, "augmentation", dict.fromkeys((*_AUGMENTATIONS[architecture.inputs], recipe["augmentation"])), model
     )

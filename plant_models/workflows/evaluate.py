@@ -4,20 +4,24 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
-import numpy as np
 import pandas as pd
 
 from plant_models.console import log
 from plant_models.data.copies import matches_any
 from plant_models.data.dataset import Dataset, prepare_dataset
 from plant_models.data.sources import Data, Source, class_key, read_source
+from plant_models.deploy.predictor import Predictor
+from plant_models.deploy.trained import load_model
 from plant_models.errors import PlantModelsError, some
-from plant_models.files import read_table, refuse_occupied, remove, write_table
+from plant_models.files import claim_folder, read_table, write_table
 from plant_models.runs import Run
 from plant_models.settings import DataOptions
 from plant_models.workflows.report import write_report
+from plant_models.workflows.robustness import robustness_table
 from plant_models.workflows.scoring import write_scores
-from plant_models.workflows.stored import PhotosGone, RunLike, load_model, open_run, own_photos
+from plant_models.workflows.stored import PhotosGone, RunLike, open_run, own_photos
+
+_OUTDATED = ("metrics.csv", "report.html", "seen_in_training.csv", "robustness.csv", "figures", "heatmaps")
 
 
 def evaluate(
@@ -26,6 +30,7 @@ def evaluate(
     out: str | Path | None = None,
     *,
     figures: bool = True,
+    robustness: bool = True,
     **columns: Unpack[DataOptions],
 ) -> pd.DataFrame:
     """Scores a run, writes its tables, figures and report, and returns `metrics.csv` indexed by split.
@@ -37,6 +42,7 @@ def evaluate(
             The default is the run's test split.
         out: Where to write. The default is `evaluations/NAME` in the run's folder.
         figures: Draw the figures, the heatmaps and the report.
+        robustness: Also score up to 200 of the photos under blur, dim light, a colour cast and JPEG compression.
     """
     run = open_run(run)
     notes: list[str] = []
@@ -59,13 +65,15 @@ def evaluate(
         dataset, seen = _without_seen(dataset, run, notes)
 
     folder = Path(out) if out else run.folder / "evaluations" / ("test" if data is None else dataset.source.name)
-    _clear(folder)
+    claim_folder(folder, "evaluation", _OUTDATED)
     for note in notes:
         log.warning(note)
     model = load_model(run)
     write_scores(run, model, dataset, folder)
     if len(seen):
         write_table(folder / "seen_in_training.csv", seen)
+    if robustness:
+        write_table(folder / "robustness.csv", robustness_table(Predictor.of_model(run, model), dataset))
     if figures:
         write_report(run, folder, dataset.source.root, notes, model)
     log.info(f"Wrote {folder}")
@@ -93,9 +101,9 @@ def _in_model_classes(source: Source, run: Run, notes: list[str]) -> Source:
 
 def _without_seen(dataset: Dataset, run: Run, notes: list[str]) -> tuple[Dataset, pd.DataFrame]:
     learned = (run.table("split")["split"] != "test").to_numpy()
-    with np.load(run.folder / "photos.npz") as saved:
-        seen = dataset.table["digest"].isin(saved["digests"][learned].astype(str)).to_numpy()
-        seen = seen | matches_any(dataset.hashes(), saved["hashes"][learned])
+    saved = run.arrays("photos")
+    seen = dataset.table["digest"].isin(saved["digests"][learned].astype(str)).to_numpy()
+    seen = seen | matches_any(dataset.hashes(), saved["hashes"][learned])
     if seen.all():
         raise PlantModelsError(
             f"The model was trained or chosen on every photo in {dataset.source.location}. Name other photos."
@@ -106,14 +114,3 @@ def _without_seen(dataset: Dataset, run: Run, notes: list[str]) -> tuple[Dataset
             "They are listed in seen_in_training.csv."
         )
     return dataset.subset(~seen), dataset.table.loc[seen, ["path", "label"]]
-
-
-def _clear(folder: Path) -> None:
-    """Empties an earlier evaluation, and refuses any other folder that holds files."""
-    marker = folder / ".evaluation"
-    if not marker.exists():
-        refuse_occupied(folder, "an evaluation")
-    folder.mkdir(parents=True, exist_ok=True)
-    marker.touch()
-    for name in ("metrics.csv", "report.html", "seen_in_training.csv", "figures", "heatmaps"):
-        remove(folder / name)

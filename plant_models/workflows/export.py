@@ -6,19 +6,24 @@ from pathlib import Path
 import numpy as np
 
 from plant_models import backend
+from plant_models.architectures.registry import architecture_of
 from plant_models.console import log, track
 from plant_models.data.sources import SAMPLE
 from plant_models.data.stream import find_photos
 from plant_models.deploy import saved_model
-from plant_models.deploy.predictor import EXPORT_RECORD, Predictor, export_record
-from plant_models.errors import PlantModelsError
-from plant_models.files import atomic, write_json
+from plant_models.deploy.formats import FORMATS, QUANTISED_NAME, RECORD, Format, card_beside
+from plant_models.deploy.model_card import export_record
+from plant_models.deploy.predictor import Predictor
+from plant_models.deploy.trained import answering, load_model
+from plant_models.errors import PlantModelsError, require_packages
+from plant_models.files import atomic, write_text
 from plant_models.runs import Run, probability_columns
-from plant_models.workflows.stored import PhotosGone, RunLike, load_model, open_run, own_photos
+from plant_models.workflows.stored import PhotosGone, RunLike, open_run, own_photos
 
-FORMATS = ("savedmodel",)
-CHECKED_PHOTOS = 200
+CHECKED_PHOTOS = 400
 LEAST_AGREEMENT = 0.98
+# Photos near the limit of `unsure` change sides more easily than labels change.
+LEAST_STATUS_AGREEMENT = 0.95
 
 
 @dataclass(frozen=True)
@@ -29,52 +34,94 @@ class Export:
     largest_difference: float  # between any two probabilities
     megabytes: float
     milliseconds: float  # for one prepared photo
+    status_agreement: float  # the share that both call ok, or both call unsure
 
 
-def export(run: RunLike, format: str = "savedmodel", out: str | Path | None = None) -> Export:
-    """Writes the export, reloads it, and keeps it only if its labels agree with the trained model's.
+def export(
+    run: RunLike, format: str = "savedmodel", out: str | Path | None = None, *, quantise: bool = False
+) -> Export:
+    """Writes the export, reloads it in its own runtime, and keeps it only if it agrees with the trained model.
 
     Args:
         run: A run, or its folder.
-        format: "savedmodel".
-        out: The default is `saved_model` in the run's folder. Only an earlier export is replaced.
+        format: "savedmodel", or for an image model "litert" or "onnx".
+        out: The default is in the run's folder. Only an earlier export is replaced.
+        quantise: Give a LiteRT file 8-bit weights, at under a third of the size.
     """
-    if format not in FORMATS:
-        raise PlantModelsError(f"There is no format {format!r}. Choose from {', '.join(FORMATS)}.")
     run = open_run(run)
-    path = Path(out) if out else run.folder / "saved_model"
-    held = {child.name for child in path.iterdir()} if path.is_dir() else set()
-    if path.is_file() or (held and not {EXPORT_RECORD} <= held <= {EXPORT_RECORD, *saved_model.FILES}):
-        raise PlantModelsError(f"{path} holds files that are not an earlier export. Name a new folder with --out.")
+    kind = _format_for(run, format, quantise)
+    path = Path(out) if out else run.folder / (QUANTISED_NAME if quantise else kind.default_name)
+    if kind.suffix and path.suffix.lower() != kind.suffix:
+        path = path.with_name(path.name + kind.suffix)
+    _refuse_to_replace(path, kind)
     backend.require_tensorflow("Exporting")
-    paths, expected = _reference(run)
+    paths, expected, statuses = _reference(run)
 
     with atomic(path.absolute()) as partial:
-        record = export_record(run)
-        saved_model.write(load_model(run), record, partial)
-        write_json(partial / EXPORT_RECORD, record)
+        model, record = load_model(run), export_record(run, quantise)
+        kind.code.write(model, answering(run, model), record, partial)
         reloaded = Predictor.open(partial)
-        actual = np.stack([p for _, p in track(reloaded.answers(paths), "Checking the export", len(paths))])
+        actual, actual_statuses = _answers(reloaded, paths)
         agreement = float((actual.argmax(axis=1) == expected.argmax(axis=1)).mean())
-        if agreement < LEAST_AGREEMENT:
+        status_agreement = float((actual_statuses == statuses).mean())
+        if agreement < LEAST_AGREEMENT or status_agreement < LEAST_STATUS_AGREEMENT:
+            remedy = "without --quantise" if quantise else f"the library versions in {run.folder / 'config.json'}"
             raise PlantModelsError(
-                f"The export gave the trained model's label for only {agreement:.1%} of {len(paths)} photos, so "
-                f"{path} was not written. Try the library versions that {run.folder / 'config.json'} records."
+                f"Of {len(paths)} photos, the export gave the trained model's label for only {agreement:.1%} and its "
+                f"status for {status_agreement:.1%}, so {path} was not written. Try {remedy}."
             )
-        size = sum(file.stat().st_size for file in partial.rglob("*") if file.is_file())
+        size = sum(file.stat().st_size for file in (partial, *partial.rglob("*")) if file.is_file())
+    if kind.suffix:
+        write_text(card_beside(path), record["model_card"])
+    difference = float(np.abs(actual - expected).max())
     return Export(
-        path, len(paths), agreement, float(np.abs(actual - expected).max()), size / 1e6, reloaded.milliseconds(paths[0])
+        path, len(paths), agreement, difference, size / 1e6, reloaded.milliseconds(paths[0]), status_agreement
     )
 
 
-def _reference(run: Run) -> tuple[list[Path], np.ndarray]:
-    """Photos to check on, and the trained model's probabilities for them."""
+def _format_for(run: Run, name: str, quantise: bool) -> Format:
+    if name not in FORMATS:
+        raise PlantModelsError(f"There is no format {name!r}. Choose from {', '.join(FORMATS)}.")
+    if quantise and name != "litert":
+        raise PlantModelsError("--quantise goes with --format litert.")
+    if name != "savedmodel" and architecture_of(run.settings.model).inputs == "graph":
+        raise PlantModelsError(f"{run.settings.model} is a graph model, which exports only with --format savedmodel.")
+    require_packages(FORMATS[name].packages)
+    return FORMATS[name]
+
+
+def _refuse_to_replace(path: Path, kind: Format) -> None:
+    if not path.exists():
+        return
+    if kind.suffix:
+        ours = path.is_file() and RECORD.encode() in path.read_bytes()
+    else:
+        held = {child.name for child in path.iterdir()} if path.is_dir() else {path.name}
+        ours = not held or RECORD in held and held <= set(saved_model.FILES)
+    if not ours:
+        raise PlantModelsError(f"{path} holds something that is not an earlier export. Name another with --out.")
+
+
+def _reference(run: Run) -> tuple[list[Path], np.ndarray, np.ndarray]:
+    """Photos to check on, with the trained model's probabilities and statuses for them."""
     try:
         root, table = own_photos(run, ("train", "val"))
     except PhotosGone as gone:
         log.warning(f"{gone} The export is checked on the sample's leaves instead.")
         paths = find_photos(SAMPLE)
-        return paths, np.stack([p for _, p in Predictor.open(run).answers(paths)])
-    chosen = table["path"].sample(min(CHECKED_PHOTOS, len(table)), random_state=0)
+        return paths, *_answers(Predictor.open(run), paths)
+    # Validation photos first, up to half: the model is less certain of them, so they show a fault sooner.
+    shuffled = table.sample(frac=1, random_state=0)
+    first = shuffled[shuffled["split"] == "val"].head(CHECKED_PHOTOS // 2)["path"]
+    chosen = [*first, *shuffled["path"].drop(first.index)][:CHECKED_PHOTOS]
     stored = run.table("predictions").set_index("path").loc[chosen, probability_columns(run.classes)]
-    return [root / path for path in chosen], stored.to_numpy()
+    statuses = np.full(len(chosen), "ok")
+    if (run.folder / "calibration.npz").exists():
+        statuses = run.table("confidence").set_index("path").loc[chosen, "status"].to_numpy()
+    return [root / path for path in chosen], stored.to_numpy(), statuses
+
+
+def _answers(predictor: Predictor, paths: list[Path]) -> tuple[np.ndarray, np.ndarray]:
+    answers = track(predictor.answers(paths), "Checking the export", len(paths))
+    probabilities, statuses = zip(*((answer.probabilities, answer.status) for answer in answers), strict=True)
+    return np.stack(probabilities), np.array(statuses)

@@ -18,6 +18,8 @@ _COLUMNS = ["path", "label", "confidence", "status", "error"]
 def predict(model: RunLike | Predictor, photos: Photos, csv: str | Path | None = None) -> pd.DataFrame:
     """A row for each photo: `path,label,confidence,status,error`, then `p_CLASS` for each class.
 
+    The status is `unsure` for a photo that is unlike the training photos or too close to call. Its label is a guess.
+
     Args:
         model: A run, an export, or a `Predictor` that is already loaded.
         photos: Photos and folders of photos. One that cannot be read gets the status `error`.
@@ -27,17 +29,11 @@ def predict(model: RunLike | Predictor, photos: Photos, csv: str | Path | None =
     if csv:
         _refuse_to_replace(Path(csv))
     predictor = model if isinstance(model, Predictor) else Predictor.open(model)
-    rows = [
-        [
-            str(photo.path),
-            "" if photo.error else predictor.classes[p.argmax()],
-            p.max(),
-            "error" if photo.error else "ok",
-            photo.error,
-            *p,
-        ]
-        for photo, p in track(predictor.answers(paths), "Predicting", len(paths))
-    ]
+    rows = []
+    for answer in track(predictor.answers(paths), "Predicting", len(paths)):
+        photo, p = answer.photo, answer.probabilities
+        label = "" if photo.error else predictor.classes[p.argmax()]
+        rows.append([str(photo.path), label, p.max(), answer.status, photo.error, *p])
     table = pd.DataFrame(rows, columns=_COLUMNS + probability_columns(predictor.classes))
     if csv:
         write_table(Path(csv), table)

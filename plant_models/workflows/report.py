@@ -9,14 +9,13 @@ import numpy as np
 import pandas as pd
 
 from plant_models.console import log
-from plant_models.data.sources import SAMPLE
 from plant_models.data.stream import prepared_photos
-from plant_models.files import read_table
-from plant_models.runs import Run, probability_columns
-from plant_models.workflows.stored import load_model
+from plant_models.deploy.trained import load_model
+from plant_models.files import read_arrays, read_table
+from plant_models.runs import Run, notes_for_readers, probability_columns
 
 WORST_ERRORS = 9
-_FIGURES = ("curves", "confusion_matrix", "roc", "tsne", "umap")
+_FIGURES = ("curves", "confusion_matrix", "roc", "reliability", "coverage", "tsne", "umap", "robustness")
 
 
 def write_report(run: Run, folder: Path, photos: Path | None, notes: list[str], model: Any = None) -> None:
@@ -31,15 +30,15 @@ def write_report(run: Run, folder: Path, photos: Path | None, notes: list[str], 
     if photos:
         _draw_heatmaps(run, model or load_model(run), tested, photos, folder / "heatmaps")
     _draw_figures(run, tested, title, folder)
-    if run.data["location"] == SAMPLE:
-        notes = ["The sample's leaves are drawn by code. Scores on it say nothing about real leaves.", *notes]
     write_page(
         "report.html",
         folder / "report.html",
         title=title,
-        notes=notes,
+        notes=notes_for_readers(run, notes),
         metrics=metrics.to_dict("records"),
         per_class=read_table(folder / "per_class.csv").query("split == 'test'").to_dict("records"),
+        calibration=_optional_table(folder / "calibration.csv").to_dict("records"),
+        robustness=_optional_table(folder / "robustness.csv").to_dict("records"),
         figures=[file for name in _FIGURES if (file := folder / "figures" / f"{name}.png").exists()],
         heatmaps={
             "A typical photo of each class": sorted((folder / "heatmaps").glob("class_*.png")),
@@ -49,8 +48,12 @@ def write_report(run: Run, folder: Path, photos: Path | None, notes: list[str], 
     )
 
 
+def _optional_table(file: Path) -> pd.DataFrame:
+    return read_table(file) if file.exists() else pd.DataFrame()
+
+
 def _draw_figures(run: Run, tested: pd.DataFrame, title: str, folder: Path) -> None:
-    from plant_models.reporting import embeddings, figures
+    from plant_models.reporting import confidence_figures, embeddings, figures
 
     out = folder / "figures"
     labels = pd.Categorical(tested["label"], run.classes).codes
@@ -61,8 +64,17 @@ def _draw_figures(run: Run, tested: pd.DataFrame, title: str, folder: Path) -> N
         labels, probabilities.argmax(axis=1), run.classes, f"{title}\ntest photos", out / "confusion_matrix.png"
     )
     figures.plot_roc(labels, probabilities, run.classes, f"{title}\nROC on the test photos", out / "roc.png")
-    with np.load(folder / "embedding.npz") as saved:
-        features, labels = saved["features"], saved["labels"]
+    if len(calibration := _optional_table(folder / "calibration.csv")):
+        scores = labels, probabilities, calibration.iloc[-1]
+        confidence_figures.plot_reliability(
+            *scores, f"{title}\nreliability on the test photos", out / "reliability.png"
+        )
+        confidence_figures.plot_coverage(*scores, f"{title}\naccuracy against coverage", out / "coverage.png")
+    if len(robustness := _optional_table(folder / "robustness.csv")):
+        heading = f"{title}\nrobustness on {robustness['n'][0]} test photos"
+        confidence_figures.plot_robustness(robustness, heading, out / "robustness.png")
+    saved = read_arrays(folder / "embedding.npz")
+    features, labels = saved["features"], saved["labels"]
     if len(np.unique(features, axis=0)) >= embeddings.FEWEST_PHOTOS:
         for name, (method, project) in embeddings.projections().items():
             heading = f"{title}\n{method} of the test photos' pooled features"

@@ -14,12 +14,13 @@ from plant_models.console import log, track
 from plant_models.data.photos import photos_under
 from plant_models.data.sources import SAMPLE, source_root
 from plant_models.data.stream import Photo, prepared_photos
+from plant_models.deploy.trained import load_model
 from plant_models.errors import PlantModelsError
 from plant_models.evaluation.intervals import wilson_interval
 from plant_models.explanations.methods import METHODS, choose_methods, heatmaps, readable
 from plant_models.files import write_table
 from plant_models.runs import Run
-from plant_models.workflows.stored import RunLike, load_model, open_run, own_photos
+from plant_models.workflows.stored import RunLike, open_run, own_photos
 
 if TYPE_CHECKING:
     from plant_models.explanations.subject import Case, Subject

@@ -6,59 +6,71 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from plant_models.architectures.registry import EMBEDDING_LAYER
 from plant_models.backend import compiled
 from plant_models.console import progress
 from plant_models.data.batches import in_order
 from plant_models.data.dataset import Dataset
 from plant_models.data.splits import SHARES
-from plant_models.evaluation.metrics import class_metrics, softmax, split_metrics
-from plant_models.files import atomic, write_table
+from plant_models.evaluation.calibration import Calibration, judge, temperature_of
+from plant_models.evaluation.metrics import class_metrics, split_metrics
+from plant_models.evaluation.reliability import reliability_metrics
+from plant_models.files import write_arrays, write_table
 from plant_models.runs import Run, probability_columns
 
 MAX_EMBEDDED = 2000
 
 
 def write_scores(run: Run, model: Any, dataset: Dataset, folder: Path) -> None:
-    """Writes `predictions.csv`, `per_class.csv`, `embedding.npz` and, last, `metrics.csv`."""
+    """Writes the tables, and `metrics.csv` last. Scoring into the run's own folder fits its calibration first."""
     table = dataset.table
-    tested = np.flatnonzero(table["split"] == "test")
-    embedded = np.sort(np.random.default_rng(0).permutation(tested)[:MAX_EMBEDDED])
-    probabilities, features = _infer(run, model, dataset, embedded)
-    labels = pd.Categorical(table["label"], run.classes).codes.astype(int)
+    labels, splits = pd.Categorical(table["label"], run.classes).codes.astype(int), table["split"].to_numpy()
+    embedded = np.sort(np.random.default_rng(0).permutation(np.flatnonzero(splits == "test"))[:MAX_EMBEDDED])
+    logits, features, embedding = _infer(run, model, dataset, embedded)
+    write_arrays(folder / "embedding.npz", {"features": embedding, "labels": labels[embedded]})
+    if folder == run.folder:
+        write_arrays(folder / "calibration.npz", Calibration.fit(logits, features, labels, splits).arrays())
+    calibration = Calibration.of(run)
+    answers = judge(calibration, logits, features)
+    probabilities, unsure = answers["probabilities"], answers["unsure"]
 
     predictions = table[["path", "split", "label"]].assign(
         predicted=np.array(run.classes)[probabilities.argmax(axis=1)]
     )
     columns = pd.DataFrame(probabilities, columns=probability_columns(run.classes))
     write_table(folder / "predictions.csv", pd.concat([predictions, columns], axis=1))
-    with atomic(folder / "embedding.npz") as partial:
-        np.savez(partial, features=features, labels=labels[embedded])
+    confidence = table[["path", "split"]].assign(
+        confidence=probabilities.max(axis=1), distance=answers["distance"], status=np.where(unsure, "unsure", "ok")
+    )
+    write_table(folder / "confidence.csv", confidence)
 
     about = {"model": run.settings.model, "data": dataset.source.name, "recipe": run.settings.recipe}
-    parts = {part: rows for part in SHARES if (rows := (table["split"] == part).to_numpy()).any()}
+    parts = {part: rows for part in SHARES if (rows := splits == part).any()}
     per_class = {part: class_metrics(labels[rows], probabilities[rows], run.classes) for part, rows in parts.items()}
     write_table(folder / "per_class.csv", pd.concat(per_class, names=["split"]).reset_index("split").assign(**about))
+    temperature = temperature_of(calibration)
+    reliability = [
+        {"split": part, **reliability_metrics(labels[rows], probabilities[rows], unsure[rows], temperature), **about}
+        for part, rows in parts.items()
+    ]
+    write_table(folder / "calibration.csv", pd.DataFrame(reliability))
     overall = [
         {"split": part, **split_metrics(labels[rows], probabilities[rows]), **about} for part, rows in parts.items()
     ]
     write_table(folder / "metrics.csv", pd.DataFrame(overall))
 
 
-def _infer(run: Run, model: Any, dataset: Dataset, embedded: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Every photo's probabilities, and the pooled features of the rows in `embedded`."""
-    import keras
+def _infer(run: Run, model: Any, dataset: Dataset, embedded: np.ndarray) -> list[np.ndarray]:
+    """Every photo's logits and features, and the embedding of the rows in `embedded`."""
+    from plant_models.architectures.networks import inputs_for, with_features
 
-    from plant_models.architectures.networks import inputs_for
-
-    both = compiled(keras.Model(model.input, [model.output, model.get_layer(EMBEDDING_LAYER).output]))
+    network = compiled(with_features(model, run.settings))
     keep = np.isin(np.arange(len(dataset.table)), embedded)
-    logits, features, done = [], [], 0
+    batches, done = [], 0
     with progress("Scoring", len(keep)) as advance:
         for batch in in_order(dataset.store, dataset.table["digest"], run.settings.inference_size):
-            scores, pooled = both(inputs_for(model, batch))
-            logits.append(scores)
-            features.append(pooled[keep[done : done + len(scores)]])
-            done += len(scores)
-            advance(len(scores))
-    return softmax(np.concatenate(logits)), np.concatenate(features)
+            outputs = network(inputs_for(model, batch))
+            count = len(outputs["logits"])
+            batches.append((outputs["logits"], outputs["features"], outputs["embedding"][keep[done : done + count]]))
+            done += count
+            advance(count)
+    return [np.concatenate(arrays) for arrays in zip(*batches, strict=True)]

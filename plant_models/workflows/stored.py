@@ -1,12 +1,9 @@
-"""Getting back what a run refers to: its model, and the photos that it was trained on."""
+"""Getting back what a run refers to: the photos that it was trained on."""
 
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from plant_models import backend
 from plant_models.data.cache import file_digests
 from plant_models.data.sources import source_root
 from plant_models.errors import PlantModelsError
@@ -19,13 +16,6 @@ def open_run(run: RunLike) -> Run:
     return run if isinstance(run, Run) else Run.open(run)
 
 
-def load_model(run: Run) -> Any:
-    backend.start()
-    from plant_models.architectures.networks import load_network
-
-    return load_network(run.model_file, run.settings)
-
-
 def own_photos(run: Run, parts: tuple[str, ...]) -> tuple[Path, pd.DataFrame]:
     """The folder of the run's photos, and the rows of `split.csv` in `parts`, once they are known to be unchanged."""
     location = run.data["location"]
@@ -33,8 +23,7 @@ def own_photos(run: Run, parts: tuple[str, ...]) -> tuple[Path, pd.DataFrame]:
         root = source_root(location)
     except PlantModelsError:
         raise PhotosGone(f"The photos of {run.folder} are no longer at {location}.") from None
-    with np.load(run.folder / "photos.npz") as saved:
-        table = run.table("split").assign(digest=saved["digests"].astype(str))
+    table = run.table("split").assign(digest=run.arrays("photos")["digests"].astype(str))
     table = table[table["split"].isin(parts)].reset_index(drop=True)
     if len(changed := table["path"][table["digest"] != file_digests(root, list(table["path"]))]):
         raise PhotosGone(

@@ -13,7 +13,7 @@ from plant_models.data.dataset import Dataset, prepare_dataset, split_dataset
 from plant_models.data.sources import Data, Source, read_source
 from plant_models.errors import PlantModelsError
 from plant_models.files import refuse_occupied, write_json, write_table
-from plant_models.runs import FORMAT_VERSION, Run, read_record
+from plant_models.runs import FORMAT_VERSION, Run, is_finished, read_record
 from plant_models.settings import Settings, TrainOptions
 from plant_models.training.recipes import resolve
 from plant_models.workflows.cluster import Runner, runner_for
@@ -71,7 +71,7 @@ def sweep(
         _claim(
             folder, record, split_dataset(prepare_dataset(source, (first := settings[jobs[0].name]).preparation), first)
         )
-        pending = [job for job in jobs if not (folders[job.name] / "metrics.csv").exists()]
+        pending = [job for job in jobs if not is_finished(folders[job.name])]
         _announce(len(jobs), [settings[job.name] for job in pending], len(source.table), ray)
         calls = [(source, job, folders[job.name], device) for job in pending]
         errors = {}

@@ -46,7 +46,7 @@ def summarise(jobs: list[Job], runs: Mapping[str, Run], results: pd.DataFrame) -
         if not whole:
             continue
         correct[setting] = pd.DataFrame(
-            {seed: pd.concat(_correct(runs[job.name]) for job in folds) for seed, folds in whole.items()}
+            {seed: pd.concat(correct_on_test(runs[job.name]) for job in folds) for seed, folds in whole.items()}
         ).T
         own = results[results["run"].isin([job.name for folds in whole.values() for job in folds])]
         low, high = mean_interval(correct[setting].to_numpy())
@@ -69,6 +69,6 @@ def summarise(jobs: list[Job], runs: Mapping[str, Run], results: pd.DataFrame) -
     return summary, verdict(ranked[0], ranked[1], np.asarray(one), np.asarray(other))
 
 
-def _correct(run: Run) -> pd.Series:
+def correct_on_test(run: Run) -> pd.Series:
     tested = run.table("predictions").query("split == 'test'").set_index("path")
     return tested["label"] == tested["predicted"]

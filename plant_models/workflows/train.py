@@ -6,17 +6,18 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, Unpack
 
-import numpy as np
 from filelock import FileLock, Timeout
 
 from plant_models import backend
 from plant_models.architectures.registry import architecture_of
 from plant_models.backend import Device
 from plant_models.console import log
-from plant_models.data.dataset import Dataset, data_findings, prepare_dataset, split_dataset
+from plant_models.data.dataset import Dataset, prepare_dataset, split_dataset
+from plant_models.data.findings import examine
 from plant_models.data.sources import SAMPLE, Data, Source, read_source
+from plant_models.deploy.formats import EXPORT_NAMES
 from plant_models.errors import PlantModelsError, WeightsUnavailable
-from plant_models.files import atomic, refuse_occupied, remove, remove_partial_files, write_table
+from plant_models.files import atomic, refuse_occupied, remove, remove_partial_files, write_arrays, write_table
 from plant_models.runs import Run, folder_suffix
 from plant_models.settings import DataOptions, Settings, TrainOptions
 from plant_models.training.recipes import check_options, resolve
@@ -27,7 +28,8 @@ _LOCK = ".lock"
 _CHECKPOINT = "checkpoint.safetensors"
 _RESULTS = (
     "metrics.csv", "report.html", _CHECKPOINT, "model.keras", "split.csv", "photos.npz", "history.csv", "per_class.csv",
-    "predictions.csv", "embedding.npz", "figures", "heatmaps", "saved_model", "evaluations", "explanations",
+    "predictions.csv", "embedding.npz", "calibration.npz", "calibration.csv", "confidence.csv", "figures", "heatmaps",
+    "evaluations", "explanations", *EXPORT_NAMES,
 )  # fmt: skip
 
 
@@ -158,7 +160,7 @@ def _train_into(folder: Path, dataset: Dataset, settings: Settings, options: Map
     from plant_models.architectures.networks import build_network, finish_network
     from plant_models.training.loop import fit
 
-    notes = data_findings(dataset)
+    notes = examine(dataset).serious
     replicas = backend.replicas()
     try:
         with replicas():
@@ -206,5 +208,5 @@ def _train_into(folder: Path, dataset: Dataset, settings: Settings, options: Map
 def _record_photos(folder: Path, dataset: Dataset) -> None:
     """The split, and for each of its rows what recognises the photo, or a copy of it, in other data."""
     write_table(folder / "split.csv", dataset.table[["path", "label", "group", "split"]])
-    with atomic(folder / "photos.npz") as partial:
-        np.savez_compressed(partial, digests=dataset.table["digest"].to_numpy("S64"), hashes=dataset.hashes()[:, 0])
+    digests = dataset.table["digest"].to_numpy("S64")
+    write_arrays(folder / "photos.npz", {"digests": digests, "hashes": dataset.hashes()[:, 0]})

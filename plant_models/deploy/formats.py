@@ -1,0 +1,49 @@
+"""The kinds of export. Each has a module with `write`, `read_record` and `load`."""
+
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+
+# The record of classes and preparation that every export holds, and its model card.
+RECORD = "plant_models.json"
+CARD = "model_card.md"
+
+
+@dataclass(frozen=True)
+class Format:
+    module: str
+    default_name: str  # in the run's folder; an export must have the same suffix
+    packages: tuple[str, ...] = ()  # that writing and checking it need
+
+    @property
+    def suffix(self) -> str:
+        return Path(self.default_name).suffix
+
+    @property
+    def code(self) -> ModuleType:
+        return import_module(f"plant_models.deploy.{self.module}")
+
+
+FORMATS = {
+    "savedmodel": Format("saved_model", "saved_model"),
+    "litert": Format("litert", "model.tflite", ("ai_edge_litert",)),
+    "onnx": Format("onnx_file", "model.onnx", ("tf2onnx", "onnxruntime")),
+}
+QUANTISED_NAME = "model-quantised.tflite"
+
+
+def card_beside(file: Path) -> Path:
+    """Where a single-file export's card is copied to, for people to read."""
+    return file.with_name(f"{file.name}.card.md")
+
+
+_FILES = (FORMATS["litert"].default_name, QUANTISED_NAME, FORMATS["onnx"].default_name)
+EXPORT_NAMES = (FORMATS["savedmodel"].default_name, *_FILES, *(card_beside(Path(name)).name for name in _FILES))
+
+
+def format_of(path: Path) -> Format | None:
+    if (path / RECORD).is_file():
+        return FORMATS["savedmodel"]
+    matching = (kind for kind in FORMATS.values() if kind.suffix and path.suffix.lower() == kind.suffix)
+    return next(matching, None) if path.is_file() else None

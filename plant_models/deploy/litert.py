@@ -1,0 +1,53 @@
+"""LiteRT: one `.tflite` file. Running it needs no TensorFlow."""
+
+import json
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from plant_models import backend
+from plant_models.data.cache import Arrays
+from plant_models.deploy.formats import CARD, RECORD
+from plant_models.deploy.trained import Answering, traced_on_pixels
+from plant_models.parallel import core_count
+
+
+def write(model: Any, answer: Answering, record: dict[str, Any], file: Path) -> None:
+    import tensorflow as tf
+
+    # One photo at a time: with fixed shapes, the fast kernels take the whole network.
+    function = traced_on_pixels(model, answer, photos=1).get_concrete_function()
+    holder = tf.Module()
+    holder.weights = [variable.value for variable in model.variables]
+    converter = tf.lite.TFLiteConverter.from_concrete_functions([function], holder)
+    if record["quantised"]:
+        # 8-bit weights, and activations scaled as they come. Fixed 8-bit activations cost MobileNets much accuracy.
+        converter.optimizations = [tf.lite.Optimize.DEFAULT]
+    with backend.held_output():
+        file.write_bytes(converter.convert())
+    # A zip after the model is LiteRT's own way to pack files with it.
+    with zipfile.ZipFile(file, "a") as packed:
+        packed.writestr(RECORD, json.dumps(record, indent=2))
+        packed.writestr(CARD, record["model_card"])
+
+
+def read_record(file: Path) -> bytes:
+    with zipfile.ZipFile(file) as packed:
+        return packed.read(RECORD)
+
+
+def load(file: Path) -> Answering:
+    from ai_edge_litert.interpreter import Interpreter
+
+    with backend.held_output():
+        interpreter = Interpreter(model_content=file.read_bytes(), num_threads=core_count())
+        interpreter.allocate_tensors()
+    run = interpreter.get_signature_runner()
+
+    def answer(batch: Arrays) -> Arrays:
+        answers = [run(prepared=image[None]) for image in batch["image"]]
+        return {name: np.concatenate([each[name] for each in answers]) for name in answers[0]}
+
+    return answer

@@ -1,0 +1,60 @@
+"""What travels with an export: its record, and a model card for the person who is handed it."""
+
+from dataclasses import asdict
+from typing import Any
+
+import pandas as pd
+
+from plant_models.architectures.registry import architecture_of
+from plant_models.evaluation.calibration import LEAST_CONFIDENCE, Calibration
+from plant_models.evaluation.intervals import wilson_interval
+from plant_models.reporting.page import render
+from plant_models.runs import FORMAT_VERSION, Run, notes_for_readers
+
+
+def export_record(run: Run, quantised: bool) -> dict[str, Any]:
+    calibration = Calibration.of(run)
+    return {
+        "format_version": FORMAT_VERSION,
+        "model": run.settings.model,
+        "recipe": run.settings.recipe,
+        "data": run.data["name"],
+        "classes": run.classes,
+        "preparation": asdict(run.preparation),
+        "batch_size": run.settings.inference_size,
+        "calibration": calibration
+        and {"temperature": float(calibration.temperature), "least_confidence": LEAST_CONFIDENCE, "most_distance": 1},
+        "quantised": quantised,
+        "model_card": _model_card(run, quantised, calibrated=calibration is not None),
+    }
+
+
+def _model_card(run: Run, quantised: bool, calibrated: bool) -> str:
+    pretrained = architecture_of(run.settings.model).pretrained
+    return render(
+        "model_card.md",
+        run=run,
+        # An export is handed on, so the notes that name the user's files stay behind.
+        notes=[note.partition(": ")[0].rstrip(".") + "." for note in notes_for_readers(run, run.notes)],
+        metrics=run.metrics.to_dict("index"),
+        per_class=run.table("per_class").query("split == 'test'").to_dict("records"),
+        missed=_called_healthy(run.table("predictions").query("split == 'test'")),
+        calibration=run.table("calibration").set_index("split").loc["test"] if calibrated else None,
+        least_confidence=LEAST_CONFIDENCE,
+        pretrained=pretrained if run.settings.weights != "random" else None,
+        quantised=quantised,
+    )
+
+
+def _called_healthy(tested: pd.DataFrame) -> dict[str, float] | None:
+    """The diseased test leaves that were given a healthy class, if any class is named so."""
+
+    def healthy(names: pd.Series) -> pd.Series:
+        return names.str.contains(r"(?<!un)(?<!non.)(?<!not.)healthy", case=False)
+
+    diseased = tested[~healthy(tested["label"])]
+    if len(diseased) in (0, len(tested)):
+        return None
+    missed = healthy(diseased["predicted"])
+    low, high = wilson_interval(missed.mean(), len(missed))
+    return {"count": int(missed.sum()), "of": len(missed), "share": missed.mean(), "low": low, "high": high}
