@@ -5,11 +5,11 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 # CUDA support comes with an NVIDIA GPU.
-EXTRAS ?= test,kaggle$(shell nvidia-smi -L >/dev/null 2>&1 && echo ,cuda)
+EXTRAS ?= test,kaggle,litert,onnx,serve$(shell nvidia-smi -L >/dev/null 2>&1 && echo ,cuda)
 OPTIONS = $(if $(DATA),--data "$(DATA)") $(ARGS)
 STUDY_OPTIONS = $(if $(DATASET),--dataset "$(DATASET)") $(OPTIONS)
 STUDIES := compare-optimizers compare-patch-sizes compare-segments compare-models compare-graph-models \
-	compare-explanations compare-figures ablate-cbam ablate-edges
+	compare-explanations compare-figures compare-lite ablate-cbam ablate-edges check-unsure check-kills check-scale
 
 .PHONY: help install test lint benchmark $(STUDIES) FORCE
 .DEFAULT_GOAL := help
@@ -17,7 +17,7 @@ STUDIES := compare-optimizers compare-patch-sizes compare-segments compare-model
 help:
 	@echo "make train-MODEL-DATASET     train, report and export; for example train-plantxvit-apple"
 	@echo "make explain-MODEL-DATASET   heatmaps by every method for a test photo of each class"
-	@echo "make export-MODEL-DATASET    a checked SavedModel"
+	@echo "make export-MODEL-DATASET    a checked SavedModel; ARGS='--format litert' or onnx for the others"
 	@echo "make data-DATASET            download a data set, or unpack ARCHIVE=file"
 	@echo "make STUDY                   one of: $(STUDIES)"
 	@echo "make benchmark               time the features beside their rivals"

@@ -17,20 +17,20 @@ import typer
 
 from data_prep.catalogue import source_named
 from experiments.benchmarks.bench import Bench
-from experiments.study import RESULTS
+from experiments.study import RESULTS, Rivals
 from plant_models import PlantModelsError, cli
 from plant_models.backend import start
 from plant_models.data.sources import SAMPLE
 from plant_models.files import read_table, write_table
 
-PARTS = ("preparation", "graphs", "explanations", "training", "commands")
+PARTS = ("preparation", "graphs", "explanations", "training", "exports", "commands")
 
 
 def benchmark(
     dataset: str = "coffee",
     data: Path | None = None,
     only: Annotated[str, typer.Option(help="Parts between commas. The others keep their results.")] = ",".join(PARTS),
-    rivals: Annotated[Path | None, typer.Option(help="The Python of an environment with PyTorch and Zennit.")] = None,
+    rivals: Rivals = None,
 ) -> None:
     if not set(only.split(",")) <= set(PARTS):
         raise PlantModelsError(f"--only takes {', '.join(PARTS)}.")

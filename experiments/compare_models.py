@@ -1,8 +1,8 @@
-"""The papers' models beside a pretrained EfficientNetV2-B0: accuracy, parameters, GFLOPs, size and latency.
+"""The papers' models and ours beside a pretrained EfficientNetV2-B0: accuracy, parameters, GFLOPs, size and latency.
 
     make compare-models [DATASET=apple]
 
-Four runs a seed.
+Five runs a seed.
 """
 
 from dataclasses import replace
@@ -11,9 +11,10 @@ import pandas as pd
 
 from experiments.study import Study, run_study
 from plant_models import Predictor, Run
-from plant_models.workflows.stored import load_model, own_photos
+from plant_models.deploy.trained import load_model
+from plant_models.workflows.stored import own_photos
 
-MODELS = ("plantxvit", "cbam-vgg16", "gcn-gat", "efficientnetv2-b0")
+MODELS = ("plantxvit", "plantxvit-lite", "cbam-vgg16", "gcn-gat", "efficientnetv2-b0")
 
 
 def costs(run: Run) -> dict[str, float]:

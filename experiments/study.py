@@ -21,6 +21,7 @@ RESULTS = Path(__file__).parent / "results"
 # Enough to see a study work on the sample in minutes.
 _TRIAL = {"epochs": 4, "image_size": 72}
 
+Rivals = Annotated[Path | None, typer.Option(help="The Python of an environment with PyTorch, timm and Zennit.")]
 Published = Callable[[pd.Series], float | None]
 
 
@@ -32,6 +33,7 @@ class Study:
     seeds: int
     folds: int
     ray: str | None
+    rivals: Path | None
     options: dict[str, Any]
 
     @property
@@ -76,8 +78,9 @@ def run_study(name: str, default_dataset: str, body: Callable[[Study], None]) ->
         seeds: cli.Seeds = 3,
         folds: cli.Folds = 0,
         ray: cli.Ray = None,
+        rivals: Rivals = None,
         **options: Any,
     ) -> None:
-        body(Study(name, source_named(dataset, data), data, seeds, folds, ray, cli.given(options)))
+        body(Study(name, source_named(dataset, data), data, seeds, folds, ray, rivals, cli.given(options)))
 
     cli.run_command(lambda: typer.run(command))

@@ -1,6 +1,7 @@
 """What every benchmark is given, and what it gives back."""
 
 import os
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,12 +11,14 @@ from tempfile import mkdtemp
 
 from plant_models.data.sources import Source
 
+COMMAND = [sys.executable, "-m", "plant_models"]
+
 
 @dataclass(frozen=True)
 class Bench:
     source: Source
     scratch: Path
-    rivals: Path | None  # the Python of an environment with PyTorch and Zennit
+    rivals: Path | None  # the Python of an environment with PyTorch, timm and Zennit
 
     def photos(self, count: int) -> list[Path]:
         paths = self.source.table["path"]

@@ -8,13 +8,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import plant_models
-from experiments.benchmarks.bench import Bench, Row, seconds
-
-_COMMAND = [sys.executable, "-m", "plant_models"]
+from experiments.benchmarks.bench import COMMAND, Bench, Row, seconds
 
 
 def measure(bench: Bench) -> Iterator[Row]:
-    yield Row("plant-models --help", "s", seconds(lambda: subprocess.check_output([*_COMMAND, "--help"]))[0])
+    yield Row("plant-models --help", "s", seconds(lambda: subprocess.check_output([*COMMAND, "--help"]))[0])
     _until_training(bench)
     yield Row("train, from a warm cache to the start of the first epoch", "s", _until_training(bench))
 
@@ -25,7 +23,7 @@ def measure(bench: Bench) -> Iterator[Row]:
 
 def _until_training(bench: Bench) -> float:
     began = time.perf_counter()
-    command = [*_COMMAND, "train", bench.source.location, "--out", str(bench.folder())]
+    command = [*COMMAND, "train", bench.source.location, "--out", str(bench.folder())]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         assert process.stderr
         next(line for line in process.stderr if line.startswith("Starting epoch"))
@@ -41,6 +39,6 @@ def _explaining_megabytes(bench: Bench, run: Path, count: int) -> float:
     # A child's peak starts from its parent's size, so a small process stands between.
     peak = "import resource as r, subprocess, sys; subprocess.check_output(sys.argv[1:]); print(r.getrusage(-1)[2])"
     kilobytes = subprocess.check_output(
-        [sys.executable, "-c", peak, *_COMMAND, "explain", str(run), str(photos), *options]
+        [sys.executable, "-c", peak, *COMMAND, "explain", str(run), str(photos), *options]
     )
     return int(kilobytes) / 1000

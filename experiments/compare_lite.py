@@ -1,0 +1,60 @@
+"""PlantXViT-Lite beside a timm MobileNetV3-Large fine-tune that gets the same split and the same training time.
+
+    make compare-lite [DATASET=apple2021] ARGS="--rivals rivals/bin/python"
+
+Two runs a seed, each about three minutes on 2 cores. Without --rivals it trains only ours.
+"""
+
+import subprocess
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pandas as pd
+
+from experiments.study import Study, run_study
+from plant_models import Run
+from plant_models.data.batches import gather
+from plant_models.data.dataset import prepare_dataset, split_dataset
+from plant_models.evaluation.comparison import mean_interval, verdict
+from plant_models.files import atomic, read_arrays
+from plant_models.workflows.sweep_summary import correct_on_test
+
+OURS, RIVAL = "plantxvit-lite", "timm MobileNetV3-Large"
+
+
+def rival_of(study: Study, run: Run, python: Path) -> dict[str, np.ndarray]:
+    file = study.folder / f"timm_seed-{run.settings.seed}.npz"
+    if not file.exists():
+        dataset = split_dataset(prepare_dataset(study.source, run.preparation), run.settings)
+        with TemporaryDirectory() as scratch, atomic(file) as partial:
+            np.savez(
+                photos := Path(scratch) / "photos.npz",
+                images=gather(dataset.store, dataset.table["digest"])["image"],
+                labels=pd.Categorical(dataset.table["label"], run.classes).codes,
+                splits=dataset.table["split"].to_numpy(str),
+            )
+            arguments = photos, run.table("history")["seconds"].sum(), run.settings.seed, partial
+            subprocess.run([python, "-m", "experiments.rivals.timm_finetune", *map(str, arguments)], check=True)
+    return read_arrays(file)
+
+
+def compare(study: Study) -> None:
+    done = study.sweep([OURS])
+    if study.rivals and not study.folds:
+        runs = [done.run(name) for name in done.results.query("status == 'ok'")["run"]]
+        rivals = [rival_of(study, run, study.rivals) for run in runs]
+        ours, theirs = np.stack([correct_on_test(run) for run in runs]), np.stack([each["correct"] for each in rivals])
+        row = {name: np.mean([each[name] for each in rivals]) for name in ("val_accuracy", "seconds", "epochs")}
+        row |= dict(zip(("accuracy_low", "accuracy_high"), mean_interval(theirs), strict=True))
+        row |= {"runs": len(runs), "accuracy": theirs.mean(), "accuracy_std": pd.Series(theirs.mean(axis=1)).std()}
+        summary = pd.concat([done.summary, pd.DataFrame([{"model": RIVAL} | row])], ignore_index=True)
+        summary["winner"] = (summary.index == summary["val_accuracy"].idxmax()).astype(int)
+        said = verdict(OURS, RIVAL, ours, theirs) if summary["winner"][0] else verdict(RIVAL, OURS, theirs, ours)
+        done = replace(done, summary=summary, verdict=said)
+    study.report(done)
+
+
+if __name__ == "__main__":
+    run_study("compare-lite", "apple2021", compare)
