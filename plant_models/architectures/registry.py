@@ -79,7 +79,7 @@ _PLANTXVIT = Architecture(
     smallest_image=16,
 )  # fmt: skip
 
-_LITE_TUNED = _TUNED | {"learning_rate": 1e-3, "batch_size": 16, "augmentation": "strong"}
+_LITE_TUNED = _TUNED | {"learning_rate": 1e-3, "pretrained_rate": 0.3, "batch_size": 16, "augmentation": "strong"}
 _PLANTXVIT_LITE = Architecture(
     builder="plantxvit_lite:plantxvit_lite",
     finisher="plantxvit_lite:without_norms",
@@ -88,7 +88,7 @@ _PLANTXVIT_LITE = Architecture(
     recipes={
         # On a CPU, depthwise convolutions are slower in bfloat16.
         "quick": _LITE_TUNED | {"epochs": 12, "frozen_through": "block2_2_add", "precision": "float32"},
-        "full": _LITE_TUNED | {"epochs": 40, "pretrained_rate": 0.4},
+        "full": _LITE_TUNED | {"epochs": 40},
     },
     heatmap_layer="block4_1_add",
     familiar_layers=("block2_2_add", "block4_1_add", EMBEDDING_LAYER),
