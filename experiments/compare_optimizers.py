@@ -5,13 +5,23 @@
 Five runs a seed. They share one set of frozen features.
 """
 
+import time
+
+from experiments.benchmarks.bench import watched
 from experiments.published import plantxvit_accuracy
 from experiments.study import Study, run_study
+from plant_models.backend import start
 from plant_models.settings import OPTIMIZERS
 
 
 def compare(study: Study) -> None:
-    done = study.sweep(["plantxvit"], {"optimizer": OPTIMIZERS})
+    began = time.perf_counter()
+    start()
+    with watched("plant_models.training.loop.fit", "plant_models.workflows.train.write_scores") as work:
+        done = study.sweep(["plantxvit"], {"optimizer": OPTIMIZERS})
+    if work:
+        total = time.perf_counter() - began
+        print(f"{1 - sum(work) / total:.1%} of {total:.0f} s went to other things than training and scoring.")
     study.report(done, lambda row: plantxvit_accuracy(study.source.name, row["optimizer"]))
 
 

@@ -110,12 +110,9 @@ def test_a_single_file_answers_as_the_run_does_without_tensorflow(lite_run, expo
         plant_models.predict(tmp_path / made.path.name, "sample")
 
 
-def test_quantising_makes_the_file_small(lite_run, tmp_path, monkeypatch):
-    # Barely trained, it has many near ties.
-    monkeypatch.setattr("plant_models.workflows.export.LEAST_AGREEMENT", 0.7)
-    monkeypatch.setattr("plant_models.workflows.export.LEAST_STATUS_AGREEMENT", 0.7)
+def test_quantising_makes_the_file_small(lite_run, tmp_path):
     made = plant_models.export(lite_run, "litert", tmp_path / "small", quantise=True)
-    assert made.path.name == "small.tflite" and made.megabytes < 1.5 and made.largest_difference > 0
+    assert made.path.name == "small.tflite" and made.megabytes < 1.5 and 0 < made.largest_difference < 0.1
 
 
 @pytest.mark.parametrize(

@@ -3,11 +3,15 @@
 import os
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from pkgutil import resolve_name
 from statistics import median
 from tempfile import mkdtemp
+from typing import Any
+from unittest.mock import patch
 
 from plant_models.data.sources import Source
 
@@ -40,6 +44,26 @@ class Row:
     ours: float
     against: str = ""
     theirs: float | None = None
+
+
+@contextmanager
+def watched(*names: str) -> Iterator[list[float]]:
+    """Collects the seconds that each call of the functions with these dotted names takes."""
+    calls: list[float] = []
+
+    def timed(function: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*arguments: Any, **options: Any) -> Any:
+            began = time.perf_counter()
+            result = function(*arguments, **options)
+            calls.append(time.perf_counter() - began)
+            return result
+
+        return call
+
+    with ExitStack() as stack:
+        for name in names:
+            stack.enter_context(patch(name, timed(resolve_name(name))))
+        yield calls
 
 
 def seconds(*functions: Callable[[], object], repeats: int = 3) -> list[float]:

@@ -17,16 +17,16 @@ from plant_models.parallel import core_count
 def write(model: Any, answer: Answering, record: dict[str, Any], file: Path) -> None:
     import tensorflow as tf
 
+    from plant_models.deploy.quantisation import with_8_bit_weights
+
     # One photo at a time: with fixed shapes, the fast kernels take the whole network.
     function = traced_on_pixels(model, answer, photos=1).get_concrete_function()
     holder = tf.Module()
     holder.weights = [variable.value for variable in model.variables]
     converter = tf.lite.TFLiteConverter.from_concrete_functions([function], holder)
-    if record["quantised"]:
-        # 8-bit weights, and activations scaled as they come. Fixed 8-bit activations cost MobileNets much accuracy.
-        converter.optimizations = [tf.lite.Optimize.DEFAULT]
     with backend.held_output():
-        file.write_bytes(converter.convert())
+        content = converter.convert()
+    file.write_bytes(with_8_bit_weights(content) if record["quantised"] else content)
     # A zip after the model is LiteRT's own way to pack files with it.
     with zipfile.ZipFile(file, "a") as packed:
         packed.writestr(RECORD, json.dumps(record, indent=2))

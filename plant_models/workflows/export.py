@@ -46,7 +46,7 @@ def export(
         run: A run, or its folder.
         format: "savedmodel", or for an image model "litert" or "onnx".
         out: The default is in the run's folder. Only an earlier export is replaced.
-        quantise: Give a LiteRT file 8-bit weights, at under a third of the size.
+        quantise: Give a LiteRT file 8-bit weights, at about a third of the size.
     """
     run = open_run(run)
     kind = _format_for(run, format, quantise)
