@@ -99,6 +99,12 @@ def test_spellings_of_a_class_are_merged(tmp_path, messages):
     assert "read as one class" in messages.text
 
 
+def test_spellings_of_a_group_are_merged_and_gaps_are_counted(tmp_path, messages):
+    text = "image,label,group\n007.jpg,rust,Tree １\nb.jpg,rust,tree  1\nc.jpg,scab,\n"
+    assert list(read_source(label_file(tmp_path, text)).table["group"]) == ["tree 1", "tree 1", ""]
+    assert "1 photos have no group" in messages.text
+
+
 def test_a_labelled_test_csv_is_the_test_part_and_an_unlabelled_one_is_not(tmp_path):
     write_photos(tmp_path, EXPECTED)
     (tmp_path / "train.csv").write_text("image,label\nb.jpg,rust\nc.jpg,scab\n")

@@ -46,6 +46,9 @@ def read_source(data: Data, photo_column: str | None = None, label_column: str |
         raise PlantModelsError(f"{data} gives no photo a label. Fill in its label column.")
     table["path"] = [os.path.relpath(file, root).replace(os.sep, "/") for file in table.pop("file")]
     table["label"] = _one_spelling(table["label"])
+    table["group"] = table["group"].map(class_key)
+    if 0 < (ungrouped := (table["group"] == "").sum()) < len(table):
+        log.warning(f"{ungrouped} photos have no group, so each counts as a group of its own. Fill in merged cells.")
     table = table[["path", "label", "group", "split"]].sort_values("path", ignore_index=True)
     return Source(source_name(data), location, root, table)
 
@@ -95,8 +98,8 @@ def unzip(archive: Path, folder: Path) -> None:
 
 
 def class_key(label: str) -> str:
-    """Labels with the same key are one class: letter case and stray spaces do not count."""
-    return " ".join(unicodedata.normalize("NFC", label).casefold().split())
+    """Labels with the same key are one class: letter case, letter width and stray spaces do not count."""
+    return " ".join(unicodedata.normalize("NFKC", label).casefold().split())
 
 
 def _one_spelling(labels: pd.Series) -> pd.Series:
