@@ -122,11 +122,13 @@ def test_a_study_keeps_results_but_never_the_samples(leaves, tmp_path, monkeypat
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(study, "RESULTS", tmp_path / "results")
     trial = study.Study(
-        "trial", read_source("sample"), None, 1, 0, None, {"epochs": 1, "image_size": 16, "recipe": "paper"}
+        "trial", read_source("sample"), None, 1, 0, None, None, {"epochs": 1, "image_size": 16, "recipe": "paper"}
     )
     trial.report(trial.sweep(["gcn"]))
     assert (trial.folder / "summary.csv").exists() and not (tmp_path / "results").exists()
-    compare_segments.compare(study.Study("segments", read_source(leaves / "photos"), None, 1, 0, None, trial.options))
+    compare_segments.compare(
+        study.Study("segments", read_source(leaves / "photos"), None, 1, 0, None, None, trial.options)
+    )
     assert list(pd.read_csv(next(tmp_path.glob("results/segments-photos*.csv")))["segments"]) == [20, 50, 100]
 
 
