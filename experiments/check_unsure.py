@@ -33,7 +33,7 @@ def no_leaves(folder: Path) -> list[Path]:
         Image.fromarray(np.full((240, 320, 3), colour, np.uint8)).save(folder / f"blank{number}.png")
         noise = rng.normal(colour, rng.uniform(10, 90), (240, 320, 3)).clip(0, 255)
         Image.fromarray(noise.astype(np.uint8)).save(folder / f"noise{number}.png")
-    samples = [file for file in photos_under(Path(skimage.data.data_dir)) if file.suffix in (".png", ".jpg")]
+    samples = [file for file in photos_under(Path(skimage.data.__file__).parent) if file.suffix in (".png", ".jpg")]
     return [*samples, *photos_under(folder)]
 
 

@@ -48,6 +48,8 @@ def test_the_calibration_error_is_scikit_learns_curve_weighted_by_its_bins():
     error, low, high = calibration_error(labels, softmax(logits))
     assert error == pytest.approx(np.average(abs(accuracy - mean), weights=counts[counts > 0]))
     assert low < error < high
+    error, low, high = calibration_error(labels, softmax(logits / 3))
+    assert low < error < high < 0.06
 
 
 def test_the_distance_is_mahalanobiss_to_the_nearest_class():

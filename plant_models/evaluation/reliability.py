@@ -25,8 +25,10 @@ def calibration_error(labels: np.ndarray, probabilities: np.ndarray) -> tuple[fl
     def error(weights: np.ndarray) -> float:
         return np.abs(np.bincount(bins, weights * gaps)).sum() / len(labels)
 
-    low, high = np.quantile([error(weights) for weights in bootstrap_weights(labels)], [0.025, 0.975])
-    return error(np.ones(len(labels))), low, high
+    found, resampled = error(np.ones(len(labels))), np.array([error(each) for each in bootstrap_weights(labels)])
+    # Resampling adds noise, and noise only raises a sum of gaps, so the interval is moved back around the estimate.
+    low, high = (found + np.quantile(resampled - resampled.mean(), [0.025, 0.975])).clip(0, 1)
+    return found, low, high
 
 
 def reliability_metrics(
