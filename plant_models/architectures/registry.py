@@ -91,6 +91,7 @@ _PLANTXVIT_LITE = Architecture(
         "full": _LITE_TUNED | {"epochs": 40},
     },
     heatmap_layer="block4_1_add",
+    default_method="lrp-epsilon-gamma-box",
     familiar_layers=("block2_2_add", "block4_1_add", EMBEDDING_LAYER),
     methods=(*_ANY_IMAGE_MODEL, "attention", *LRP_METHODS),
     attention_layers=("transformer1_attention", "transformer2_attention"),
