@@ -162,6 +162,7 @@ def _graph_model(builder: str, attention_layers: tuple[str, ...]) -> Architectur
         recipes={"paper": _GRAPH_PAPER, "quick": _GRAPH_TUNED, "full": _GRAPH_TUNED},
         heatmap_layer="node_states",
         familiar_layers=("nodes", EMBEDDING_LAYER),
+        default_method="attention" if attention_layers else "gradcam",
         methods=("gradcam", "lime", *(["attention"] if attention_layers else [])),
         attention_layers=attention_layers,
         attention_kind="edges" if attention_layers else None,

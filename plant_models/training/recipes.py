@@ -12,7 +12,7 @@ from plant_models.errors import PlantModelsError
 from plant_models.settings import OPTIMIZERS, PRECISIONS, DataOptions, Settings, TrainOptions
 
 # Our recipes state Adam's learning rate; each other optimizer gets this multiple of it.
-RATE_FACTORS = {"sgd": 15.0, "rmsprop": 0.5, "adamax": 2.0, "adam": 1.0, "nadam": 1.0}
+RATE_FACTORS = {"sgd": 60.0, "rmsprop": 1.0, "adamax": 2.0, "adam": 1.0, "nadam": 1.0}
 _AUGMENTATIONS = {"image": ("none", "flips", "strong"), "graph": ("none", "edges")}
 _LIMITS = {
     "epochs": (1, 100_000), "batch_size": (1, 4096), "image_size": (8, 1024), "patch_size": (1, 9),
