@@ -30,7 +30,9 @@ def plot_reliability(labels: np.ndarray, probabilities: np.ndarray, facts: pd.Se
             axes.errorbar(means["confidence"], means["correct"], margins, fmt="o-", elinewidth=0.6, label=name)
             counts.plot(means["confidence"], sizes, "o")
         axes.set(ylabel="accuracy, with 95% interval")
-        counts.set(xlabel="confidence", ylabel="photos", yscale="log")
+        counts.set(xlabel="confidence", ylabel="photos", yscale="log", ylim=(0.5, 3 * len(labels)))
+        counts.yaxis.set_major_formatter("{x:g}")
+        counts.minorticks_off()
         for axis in (axes.yaxis, counts.xaxis):
             axis.set_major_formatter(PercentFormatter(1))
         drawing.legend(loc="outside lower center", ncols=3, fontsize=9)
