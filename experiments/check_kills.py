@@ -49,6 +49,8 @@ def attempt(seconds: float | None) -> dict[str, Any]:
                 time.sleep(seconds)
                 process.kill()
             phase = next(phase for name, phase in _PHASES.items() if not name or (run / name).exists())
+            if phase == "finished":
+                return attempt(round(0.9 * seconds, 2))  # too late to test anything
         began = time.perf_counter()
         finished = start().wait() == 0 and (run / "saved_model").exists()
         return {

@@ -2,7 +2,7 @@
 
     make check-scale [ARGS="--photos 54000"]
 
-About a quarter of an hour on 2 cores, and 10 GB of disk while it runs.
+About 25 minutes on 2 cores, and 10 GB of disk while it runs.
 """
 
 import os
@@ -10,7 +10,6 @@ import resource
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -47,9 +46,8 @@ def measure(photos: int) -> dict[str, float]:
         source = timed("reading", lambda: read_source(f"{scratch}/photos"))
         dataset = timed("preparing", lambda: prepare_dataset(source, Preparation(224)))
         timed("of_which_copies", lambda: find_copies(list(dataset.table["digest"]), dataset.hashes()))
-        train = partial(plant_models.train, epochs=1, weights="random", figures=False)
-        run = timed("train", lambda: train(source, "plantxvit-lite", f"{scratch}/run"))
-        row["of_which_epoch_seconds"] = run.table("history")["seconds"][0]
+        run = plant_models.train(source, "plantxvit-lite", f"{scratch}/run", epochs=1, weights="random", figures=False)
+        row["epoch_seconds"] = run.table("history")["seconds"][0]
     return row | {"peak_megabytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1000}
 
 

@@ -71,9 +71,17 @@ def test_few_new_photos_are_unsure_and_test_photos_decide_nothing():
     np.testing.assert_equal(Calibration.fit(logits, features, labels, parts).arrays(), calibration.arrays())
 
 
+def test_explain_and_predict_give_one_answer(graph_run, leaves, tmp_path):
+    explained = plant_models.explain(graph_run, leaves / "photos", tmp_path)
+    predicted = plant_models.predict(graph_run, leaves / "photos")
+    np.testing.assert_allclose(explained["confidence"], predicted["confidence"], atol=1e-4)
+    assert list(explained["unsure"]) == list(predicted["status"] == "unsure")
+
+
 def test_pictures_of_no_leaf_are_far_from_a_model_of_leaves(graph_run, tmp_path):
     Image.new("RGB", (64, 64), "blue").save(tmp_path / "blank.png")
     Image.effect_noise((64, 64), 80).save(tmp_path / "noise.png")
     answers = list(plant_models.Predictor.open(graph_run).answers(sorted(tmp_path.iterdir())))
     assert [(answer.status, answer.distance > 1) for answer in answers] == [("unsure", True)] * 2
+    assert list(plant_models.explain(graph_run, tmp_path, tmp_path / "maps")["unsure"]) == [True, True]
     assert graph_run.table("confidence").query("split == 'train'")["distance"].max() < 1

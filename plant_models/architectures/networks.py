@@ -1,7 +1,7 @@
 """Building, finishing and loading any model of the registry."""
 
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -53,17 +53,21 @@ def load_network(file: Path, settings: Settings) -> keras.Model:
 
 def with_features(model: keras.Model, settings: Settings) -> keras.Model:
     """`model` with three outputs: its `logits`, its `embedding`, and the `features` that `unsure` rests on."""
+    features = familiar_features(settings, lambda name: model.get_layer(name).output)
+    embedding = model.get_layer(EMBEDDING_LAYER).output
+    return keras.Model(model.input, {"logits": model.output, "embedding": embedding, "features": features})
 
-    def pooled(name: str) -> Any:
-        x = model.get_layer(name).output
+
+def familiar_features(settings: Settings, output_of: Callable[[str], Any]) -> Any:
+    """The means of the model's `familiar_layers` over their cells or real nodes, side by side."""
+
+    def pooled(x: Any) -> Any:
         if len(x.shape) == 3:
-            present = model.get_layer("present").output
+            present = output_of("present")
             return ops.sum(x * ops.expand_dims(present, -1), axis=1) / ops.sum(present, axis=1, keepdims=True)
         return ops.mean(x, axis=(1, 2)) if len(x.shape) == 4 else x
 
-    features = ops.concatenate([pooled(name) for name in architecture_of(settings.model).familiar_layers], axis=-1)
-    embedding = model.get_layer(EMBEDDING_LAYER).output
-    return keras.Model(model.input, {"logits": model.output, "embedding": embedding, "features": features})
+    return ops.concatenate([pooled(output_of(name)) for name in architecture_of(settings.model).familiar_layers], -1)
 
 
 def inputs_for(model: keras.Model, batch: Mapping[str, Any]) -> Any:

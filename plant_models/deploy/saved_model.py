@@ -106,6 +106,8 @@ def _effects(folder: Path) -> list[str]:
         node.op for name, body in functions.items() for node in body if name in callable_names or node.op not in _SAVING
     }
     used |= {node.op for node in graph.graph_def.node}
+    if not graph.HasField("object_graph_def"):
+        used |= _SAVING  # the older layout runs its main graph, which can call anything
     known = {name: op_def_registry.get(name) for name in used - _HARMLESS - functions.keys()}
     # TensorFlow marks neither reading a file nor a "stateless" call to Python as an effect.
     return sorted(name for name, op in known.items() if not op or op.is_stateful or re.search(_UNMARKED, name))

@@ -11,7 +11,7 @@ import numpy as np
 from keras import ops
 
 from plant_models.architectures import graph_walk
-from plant_models.architectures.networks import inputs_for
+from plant_models.architectures.networks import familiar_features, inputs_for
 from plant_models.architectures.registry import architecture_of
 from plant_models.backend import compiled
 from plant_models.data.batches import collate
@@ -28,8 +28,11 @@ T = TypeVar("T")
 class Subject:
     """A model under explanation. It keeps compiled functions, so that only the first batch pays for them."""
 
-    def __init__(self, model: keras.Model, settings: Settings, layer: str | None = None, seed: int = 0) -> None:
+    def __init__(
+        self, model: keras.Model, settings: Settings, layer: str | None = None, seed: int = 0, features: bool = False
+    ) -> None:
         self.model, self.settings, self.seed = model, settings, seed
+        self.features = features  # whether a trace holds those that `unsure` rests on
         self.architecture = architecture_of(settings.model)
         self.layer = self._spatial_layer(layer or self.architecture.heatmap_layer)
         self._kept: dict[object, Any] = {}
@@ -58,12 +61,16 @@ class Subject:
         present = [values[id(tensor)] for tensor in self.model.inputs if tensor.name == "present"]
         nodes = ops.sum(present[0], axis=1, keepdims=True) if present else None
         layers = map(self.model.get_layer, self.architecture.attention_layers)
-        return {
+        traced = {
             "logits": logits,
             "targets": targets,
             **gradcam.class_activations(activations, gradients, nodes),
             "attention": attention.read(self.architecture.attention_kind, layers, values),
         }
+        if self.features:
+            of = self.model.get_layer
+            traced["features"] = familiar_features(self.settings, lambda name: values[id(of(name).output)])
+        return traced
 
     def _spatial_layer(self, name: str) -> keras.Layer:
         graph = self.architecture.inputs == "graph"

@@ -13,15 +13,14 @@ from plant_models.data.sources import class_key
 from plant_models.data.stream import Photo, Photos, find_photos, prepared_photos
 from plant_models.deploy.trained import load_model
 from plant_models.errors import PlantModelsError, some
-from plant_models.evaluation.calibration import Calibration, temperature_of
-from plant_models.evaluation.metrics import softmax
+from plant_models.evaluation.calibration import Calibration, judge
 from plant_models.explanations.methods import METHODS, choose_methods, heatmaps
 from plant_models.files import atomic, write_table
 from plant_models.runs import Run
 from plant_models.workflows.stored import RunLike, open_run
 
 GRID_PHOTOS = 8
-_COLUMNS = ["path", "method", "label", "confidence", "explained", "file", "status", "error"]
+_COLUMNS = ["path", "method", "label", "confidence", "explained", "file", "status", "error", "unsure"]
 
 
 def explain(
@@ -61,7 +60,7 @@ def explain(
     rows: list[dict[str, Any]] = []
     grids: dict[str, list[Any]] = defaultdict(list)
     names = _file_names(paths)
-    temperature = temperature_of(Calibration.of(run))
+    subject, calibration = Subject(model, run.settings, layer, seed, features=True), Calibration.of(run)
 
     def readable_photos() -> Iterator[Photo]:
         for photo in track(prepared_photos(paths, run.preparation, overlays.display_size), "Explaining", len(paths)):
@@ -70,14 +69,19 @@ def explain(
             else:
                 yield photo
 
-    for case, batch in cases_of(Subject(model, run.settings, layer, seed), readable_photos(), methods, wanted):
+    for case, batch in cases_of(subject, readable_photos(), methods, wanted):
         maps = {name: heatmaps(case, name) for name in methods}
-        for index, (photo, p) in enumerate(zip(batch, softmax(case.trace["logits"] / temperature), strict=True)):
+        judged = judge(calibration, case.trace["logits"], case.trace["features"])
+        for index, photo in enumerate(batch):
+            p, unsure = judged["probabilities"][index], bool(judged["unsure"][index])
             label, explained = run.classes[p.argmax()], run.classes[case.targets[index]]
             verdict = f"{explained} ({p[case.targets[index]]:.0%})"
             if explained != label:
                 verdict += f", predicted {label}"
+            if unsure:
+                verdict = f"Unsure. A guess: {verdict}"
             answer = {"path": str(photo.path), "label": label, "confidence": p.max(), "explained": explained}
+            answer["unsure"] = unsure
             own = {name: maps[name][index] for name in methods}
             pictures = [panels.method_panel(case, index, photo.display, name, own[name], verdict) for name in methods]
             for name, picture in zip(methods, pictures, strict=True):
