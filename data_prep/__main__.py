@@ -12,9 +12,8 @@ from data_prep.downloads import unpack
 from plant_models import cli
 from plant_models.backend import start
 from plant_models.console import log
-from plant_models.data.sources import SAMPLE
 from plant_models.files import atomic
-from plant_models.settings import TrainOptions
+from plant_models.settings import SAMPLE, TrainOptions
 from plant_models.workflows.stored import own_photos
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)

@@ -6,7 +6,8 @@ from data_prep import apple, beans, coffee, embrapa, maize, plantvillage, potato
 from data_prep.data_set import DataSet
 from plant_models import PlantModelsError
 from plant_models.architectures.registry import ARCHITECTURES
-from plant_models.data.sources import SAMPLE, Source, read_source
+from plant_models.data.sources import Source, read_source
+from plant_models.settings import SAMPLE
 
 DEFAULT_FOLDER = Path("data")
 DATA_SETS = {

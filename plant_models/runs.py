@@ -11,7 +11,7 @@ import pandas as pd
 
 from plant_models.errors import PlantModelsError
 from plant_models.files import read_arrays, read_table, write_json
-from plant_models.settings import Preparation, Settings
+from plant_models.settings import SAMPLE, Preparation, Settings
 
 FORMAT_VERSION = 1
 
@@ -34,7 +34,7 @@ class Run:
     def open(cls, folder: str | Path, finished: bool = True) -> "Run":
         folder = Path(folder)
         file = folder / "config.json"
-        if not file.is_file():
+        if not is_run(folder):
             raise PlantModelsError(f"{folder} is not a run: it has no config.json. Name a folder that train wrote.")
         record = read_record(file)
         try:
@@ -59,6 +59,11 @@ class Run:
         return is_finished(self.folder)
 
     @property
+    def calibrated(self) -> bool:
+        """False for a run from release 0.1."""
+        return (self.folder / "calibration.npz").exists()
+
+    @property
     def title(self) -> str:
         return f"{self.settings.model} on {self.data['name']} ({self.settings.recipe})"
 
@@ -76,6 +81,17 @@ class Run:
 
     def arrays(self, name: str) -> dict[str, np.ndarray]:
         return read_arrays(self.folder / f"{name}.npz")
+
+
+RunLike = Run | str | Path
+
+
+def open_run(run: RunLike) -> Run:
+    return run if isinstance(run, Run) else Run.open(run)
+
+
+def is_run(run: RunLike) -> bool:
+    return isinstance(run, Run) or Path(run, "config.json").is_file()
 
 
 def is_finished(folder: Path) -> bool:
@@ -102,7 +118,7 @@ def read_record(file: Path, content: bytes | str | None = None) -> dict[str, Any
 def notes_for_readers(run: Run, notes: list[str]) -> list[str]:
     """`notes`, after the warning that goes wherever the sample's scores go."""
     drawn = ["The sample's leaves are drawn by code. Scores on it say nothing about real leaves."]
-    return [*drawn, *notes] if run.data["location"] == "sample" else notes
+    return [*drawn, *notes] if run.data["location"] == SAMPLE else notes
 
 
 def probability_columns(classes: list[str]) -> list[str]:

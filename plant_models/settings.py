@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import TypedDict
 
+SAMPLE = "sample"  # as data, the leaves that are drawn by code
 OPTIMIZERS = ("sgd", "rmsprop", "adamax", "adam", "nadam")
 PRECISIONS = ("float32", "mixed_bfloat16", "mixed_float16")
 

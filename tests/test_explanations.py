@@ -22,6 +22,7 @@ from plant_models.data.sample import draw_leaf
 from plant_models.deploy.trained import load_model
 from plant_models.explanations import gradients, scores
 from plant_models.explanations.controls import CONTROLS
+from plant_models.explanations.masks import read_mask
 from plant_models.explanations.methods import choose_methods, heatmaps, readable
 from plant_models.explanations.subject import Case, Subject
 
@@ -101,7 +102,7 @@ def test_sampling_methods_recover_a_linear_model(linear_case):
     np.testing.assert_allclose(heatmaps(case, "smoothgrad")[0], weights, rtol=1e-4, atol=1e-10)
     np.testing.assert_allclose(heatmaps(case, "integrated-gradients")[0], weights * 122.5, rtol=1e-4)
     occlusion = heatmaps(case, "occlusion")[0]
-    assert occlusion[18, 36] == pytest.approx(122.5 * 9 / 14_400, rel=1e-3)
+    assert occlusion[18, 36] == pytest.approx((250 - 127) * 9 / 14_400, rel=1e-3)
     assert np.abs(occlusion[:, :26]).max() < 1e-5
     lime = heatmaps(case, "lime")[0]
     assert lime[weights > 0].min() > 10 * np.abs(lime[weights == 0]).max()
@@ -142,7 +143,7 @@ def test_the_least_green_control_finds_rust_on_a_plain_ground(tmp_path):
     photo[~mask.any(axis=-1)] = 240
     Image.fromarray(mask).save(tmp_path / "mask.png")
     heat = CONTROLS["control-least-green"](cv2.resize(photo, (224, 224)), None)
-    assert scores.lesion_scores(readable(heat, "control"), scores.read_mask(tmp_path / "mask.png"))["hit"] == 1
+    assert scores.lesion_scores(readable(heat, "control"), read_mask(tmp_path / "mask.png"))["hit"] == 1
 
 
 def test_a_method_that_does_not_fit_lists_those_that_do():

@@ -9,9 +9,12 @@ from keras import layers
 from plant_models import PlantModelsError
 from plant_models.architectures.cbam import cbam
 from plant_models.architectures.networks import build_network, finish_network
-from plant_models.explanations import lrp_rules
-from plant_models.explanations.lrp import relevances
+from plant_models.explanations import lrp, lrp_rules
 from plant_models.explanations.lrp_rules import COMPOSITES, Linear
+
+
+def relevances(model, names, images, targets):
+    return lrp.backward(model, names, *lrp.forward(model, images), targets)
 
 
 def relevance_of(model, names, images, targets):

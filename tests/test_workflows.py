@@ -20,7 +20,7 @@ from plant_models.data.degradation import DEGRADATIONS
 from plant_models.data.photos import read_photo
 from plant_models.errors import WeightsUnavailable
 from plant_models.reporting import embeddings
-from plant_models.workflows.train import default_folder
+from plant_models.workflows.run_folder import default_folder
 
 
 def test_the_run_folder_keeps_its_contract(run):

@@ -14,13 +14,16 @@ from plant_models.data.preparation import prepare
 from plant_models.settings import Preparation
 
 
-def layer_flops(model: keras.Model, preparation: Preparation) -> dict[str, int]:
-    """Each layer's operations for one photo, in order. Activations, pooling and normalisation are not counted."""
+def layer_flops(model: keras.Model, preparation: Preparation, a_value: int = 0) -> dict[str, int]:
+    """Each layer's operations for one photo, in order. Activations, pooling and normalisation are not counted.
+
+    `a_value` adds that many for each value that a layer writes, for an estimate of time.
+    """
     counts = {}
 
     def step(layer: keras.Layer, inputs: list[Tensor]) -> Tensor:
         output = graph_walk.apply(layer, inputs)
-        counts[layer.name] = 2 * _multiply_adds(layer, inputs, prod(output.shape[:-1]))
+        counts[layer.name] = 2 * _multiply_adds(layer, inputs, prod(output.shape[:-1])) + a_value * prod(output.shape)
         return output
 
     graph_walk.forward(model, inputs_for(model, collate([prepare(Image.new("RGB", (8, 8)), preparation)])), step)

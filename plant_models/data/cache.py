@@ -1,11 +1,8 @@
 """The cache of prepared photos. Entries are named by content and settings, so none can be stale."""
 
 import hashlib
-import json
 import os
-import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -14,14 +11,11 @@ from filelock import FileLock
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load_file, save
 
-from plant_models.files import atomic, remove, write_json
-from plant_models.parallel import parallel_map
+from plant_models.files import atomic, remove
 
 Arrays = dict[str, np.ndarray]
 
-SECTIONS = ("prepared", "features", "digests", "copies", "borders", "unpacked", "sample", "weights")
-# A file changed this recently could change again within its timestamp's resolution.
-_SETTLING_NANOSECONDS = 3 * 10**9
+SECTIONS = ("prepared", "features", "networks", "digests", "copies", "borders", "unpacked", "sample", "weights")
 
 
 def cache_folder() -> Path:
@@ -56,37 +50,6 @@ def build_once(name: str, build: Callable[[Path], object]) -> Path:
                 with atomic(path) as partial:
                     build(partial)
     return path
-
-
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def file_digests(root: Path, paths: Sequence[str]) -> list[str]:
-    """Each file's SHA-256, or "" where it cannot be read. A file is read again only when it has changed."""
-    memo_file = cache_folder() / "digests" / f"{key_of(str(root))}.json"
-    known: dict[str, str] = {}
-    with suppress(FileNotFoundError, ValueError):
-        known = json.loads(memo_file.read_text())
-    memo = {}
-
-    def digest(path: str) -> str:
-        try:
-            status = (root / path).stat()
-            state = key_of(path, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-            settled = time.time_ns() - max(status.st_ctime_ns, status.st_mtime_ns) > _SETTLING_NANOSECONDS
-            found = known.get(state) or file_digest(root / path)
-        except OSError:
-            return ""
-        if settled:
-            memo[state] = found
-        return found
-
-    digests = list(parallel_map(digest, paths))
-    if memo.keys() - known.keys():
-        write_json(memo_file, memo)
-    return digests
 
 
 class Store:

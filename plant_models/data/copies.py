@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 import numpy as np
 from PIL import Image
+from scipy.cluster.hierarchy import DisjointSet
 
 HASH_BITS = 256
 MAX_DISTANCE = 40
@@ -52,18 +53,11 @@ def pairs_sharing(keys: Sequence[Hashable]) -> Iterable[tuple[int, int]]:
 
 def connect(count: int, pairs: Iterable[tuple[int, int]]) -> np.ndarray:
     """For each of `count` items, the lowest index that a chain of pairs joins it to."""
-    parent = list(range(count))
-
-    def root(index: int) -> int:
-        while parent[index] != index:
-            parent[index] = parent[parent[index]]
-            index = parent[index]
-        return index
-
-    for one, other in pairs:
-        low, high = sorted((root(one), root(other)))
-        parent[high] = low
-    return np.array([root(index) for index in range(count)], np.int64)
+    sets = DisjointSet(range(count))
+    for pair in pairs:
+        sets.merge(*pair)
+    _, lowest, inverse = np.unique([sets[index] for index in range(count)], return_index=True, return_inverse=True)
+    return lowest[inverse]
 
 
 def find_copies(digests: Sequence[str], hashes: np.ndarray) -> np.ndarray:

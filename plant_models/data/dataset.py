@@ -9,7 +9,8 @@ import pandas as pd
 from plant_models.console import log, track
 from plant_models.data import copies
 from plant_models.data.borders import border_of
-from plant_models.data.cache import Store, build_once, file_digests, key_of
+from plant_models.data.cache import Store, build_once, key_of
+from plant_models.data.digests import file_digests
 from plant_models.data.photos import read_photo
 from plant_models.data.preparation import STANDARD_SIZE, decoding_size, prepare
 from plant_models.data.sources import Source

@@ -11,12 +11,13 @@ from pathlib import Path
 import pandas as pd
 
 from plant_models.console import log
-from plant_models.data.cache import build_once, file_digest
+from plant_models.data.cache import build_once
+from plant_models.data.digests import file_digest, file_digests
 from plant_models.data.folders import read_folder
 from plant_models.data.label_files import read_label_files
 from plant_models.errors import PlantModelsError, some
+from plant_models.settings import SAMPLE
 
-SAMPLE = "sample"
 MAX_UNPACKED_BYTES = 100 * 10**9
 
 
@@ -73,7 +74,8 @@ def source_root(location: str) -> Path:
     if not path.exists():
         raise PlantModelsError(f"{path} does not exist. Name a folder of photos, a label CSV, a zip, or 'sample'.")
     if path.suffix.lower() == ".zip":
-        return build_once(f"unpacked/{file_digest(path)}", lambda folder: unzip(path, folder))
+        (known,) = file_digests(path, ["."])
+        return build_once(f"unpacked/{known or file_digest(path)}", lambda folder: unzip(path, folder))
     if path.suffix.lower() not in (".csv", ".tsv", ".txt"):
         raise PlantModelsError(f'{path} is not a folder, a CSV or a zip. Unpack it, or save it as "CSV UTF-8".')
     return path.parent

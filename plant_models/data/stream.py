@@ -10,10 +10,10 @@ from PIL import Image
 from plant_models.data.cache import Arrays
 from plant_models.data.photos import photos_under, read_photo
 from plant_models.data.preparation import decoding_size, prepare
-from plant_models.data.sources import SAMPLE, source_root
+from plant_models.data.sources import source_root
 from plant_models.errors import PlantModelsError, UnreadablePhoto
 from plant_models.parallel import parallel_map
-from plant_models.settings import Preparation
+from plant_models.settings import SAMPLE, Preparation
 
 Photos = str | Path | Sequence[str | Path]
 

@@ -10,22 +10,23 @@ import numpy as np
 from plant_models import backend
 from plant_models.data.cache import Arrays
 from plant_models.deploy.formats import CARD, RECORD
-from plant_models.deploy.trained import Answering, traced_on_pixels
+from plant_models.deploy.trained import Answering, traced_on_pixels, weights_holder
 from plant_models.parallel import core_count
 
 
-def write(model: Any, answer: Answering, record: dict[str, Any], file: Path) -> None:
+def convert(model: Any, answer: Answering) -> bytes:
     import tensorflow as tf
-
-    from plant_models.deploy.quantisation import with_8_bit_weights
 
     # One photo at a time: with fixed shapes, the fast kernels take the whole network.
     function = traced_on_pixels(model, answer, photos=1).get_concrete_function()
-    holder = tf.Module()
-    holder.weights = [variable.value for variable in model.variables]
-    converter = tf.lite.TFLiteConverter.from_concrete_functions([function], holder)
     with backend.held_output():
-        content = converter.convert()
+        return tf.lite.TFLiteConverter.from_concrete_functions([function], weights_holder(model)).convert()
+
+
+def write(model: Any, answer: Answering, record: dict[str, Any], file: Path) -> None:
+    from plant_models.deploy.quantisation import with_8_bit_weights
+
+    content = convert(model, answer)
     file.write_bytes(with_8_bit_weights(content) if record["quantised"] else content)
     # A zip after the model is LiteRT's own way to pack files with it.
     with zipfile.ZipFile(file, "a") as packed:

@@ -4,18 +4,17 @@ import timeit
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from plant_models import backend
 from plant_models.data.batches import collate
 from plant_models.data.stream import Photo, prepared_photos
 from plant_models.deploy.formats import Format, format_of
-from plant_models.deploy.trained import Answering, answering, load_model
+from plant_models.deploy.inference import fastest_network
+from plant_models.deploy.trained import Answering, answering
 from plant_models.errors import PlantModelsError
 from plant_models.parallel import chunks
-from plant_models.runs import Run, read_record
+from plant_models.runs import Run, RunLike, is_run, open_run, read_record
 from plant_models.settings import Preparation
 
 
@@ -37,27 +36,17 @@ class Predictor:
     answer: Answering
 
     @classmethod
-    def open(cls, model: Run | str | Path) -> "Predictor":
-        if not isinstance(model, Run):
-            path = Path(model)
-            if kind := format_of(path):
-                return cls._of_export(path, kind)
-            if not (path / "config.json").is_file():
-                raise PlantModelsError(f"{path} is neither a run nor an export. Name what train or export wrote.")
-            model = Run.open(path)
-        return cls.of_model(model, load_model(model))
+    def open(cls, model: RunLike) -> "Predictor":
+        if not isinstance(model, Run) and (kind := format_of(Path(model))):
+            return cls._of_export(Path(model), kind)
+        if not is_run(model):
+            raise PlantModelsError(f"{model} is neither a run nor an export. Name what train or export wrote.")
+        run = open_run(model)
+        return cls.of_network(run, fastest_network(run))
 
     @classmethod
-    def of_model(cls, run: Run, model: Any) -> "Predictor":
-        """For a run whose model is loaded already."""
-        answer = backend.compiled(answering(run, model), model)
-        names = [tensor.name for tensor in model.inputs]
-        return cls(
-            run.classes,
-            run.preparation,
-            run.settings.inference_size,
-            lambda batch: answer({name: batch[name] for name in names}),
-        )
+    def of_network(cls, run: Run, network: Answering) -> "Predictor":
+        return cls(run.classes, run.preparation, run.settings.inference_size, answering(run, network))
 
     @classmethod
     def _of_export(cls, path: Path, kind: Format) -> "Predictor":

@@ -9,7 +9,7 @@ from typing import Any
 from plant_models import backend
 from plant_models.data.cache import Arrays
 from plant_models.deploy.formats import CARD, RECORD
-from plant_models.deploy.trained import Answering
+from plant_models.deploy.trained import Answering, weights_holder
 from plant_models.errors import PlantModelsError, some
 from plant_models.files import write_json, write_text
 from plant_models.settings import Preparation
@@ -26,7 +26,6 @@ _UNMARKED = r"PyFunc|ReadFile|MatchingFiles|ImmutableConst|Dataset|Debug|XlaCall
 
 def write(model: Any, answer: Answering, record: dict[str, Any], folder: Path) -> None:
     """The signatures are `prepared`, `classes`, `metadata` and, where preparing is only a resize, `photo`."""
-    import keras
     import tensorflow as tf
 
     preparation = Preparation(**record["preparation"])
@@ -58,10 +57,7 @@ def write(model: Any, answer: Answering, record: dict[str, Any], folder: Path) -
         signatures["photo"] = signature(photo, image=tf.TensorSpec(None, tf.uint8, "image"))
     signatures["serving_default"] = signatures.get("photo", signatures["prepared"])
 
-    # Only the variables are tracked, so that loading needs no Keras.
-    holder = tf.Module()
-    holder.weights = [variable.value for variable in keras.tree.flatten(model.variables)]
-    tf.saved_model.save(holder, str(folder), signatures)
+    tf.saved_model.save(weights_holder(model), str(folder), signatures)
     write_json(folder / RECORD, record)
     write_text(folder / CARD, record["model_card"])
 

@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from plant_models import backend
 from plant_models.console import log
 from plant_models.evaluation.calibration import Calibration, judge
 from plant_models.runs import Run
 
-# From a batch's tensors or arrays, by name, to `probabilities`, `distance` and `unsure`.
+# From a batch's tensors or arrays, by name, to what is computed from them.
 Answering = Callable[[dict[str, Any]], dict[str, Any]]
 
 
@@ -19,18 +21,24 @@ def load_model(run: Run) -> Any:
     return load_network(run.model_file, run.settings)
 
 
-def answering(run: Run, model: Any) -> Answering:
+def outputs_of(run: Run, model: Any) -> Answering:
+    """From a batch's tensors to the network's `logits`, `embedding` and `features`."""
     from keras import ops
 
     from plant_models.architectures.networks import inputs_for, with_features
 
+    network = with_features(model, run.settings)
+    return lambda batch: network(inputs_for(model, {name: ops.cast(x, "float32") for name, x in batch.items()}))
+
+
+def answering(run: Run, network: Answering, ops: Any = np) -> Answering:
+    """From a batch to `probabilities`, `distance` and `unsure`. `ops` is NumPy, or `keras.ops` inside an export."""
     calibration = Calibration.of(run)
     if calibration is None:
         log.warning(f"{run.folder} has no calibration.npz, so it is never unsure. Train it again to get one.")
-    network = with_features(model, run.settings)
 
     def answer(batch: dict[str, Any]) -> dict[str, Any]:
-        outputs = network(inputs_for(model, {name: ops.cast(x, "float32") for name, x in batch.items()}))
+        outputs = network(batch)
         return judge(calibration, outputs["logits"], outputs["features"], ops)
 
     return answer
@@ -42,3 +50,12 @@ def traced_on_pixels(model: Any, answer: Answering, photos: int | None) -> Any:
 
     spec = tf.TensorSpec((photos, *model.input.shape[1:]), tf.uint8, "prepared")
     return tf.function(lambda prepared: answer({"image": prepared}), input_signature=[spec], autograph=False)
+
+
+def weights_holder(model: Any) -> Any:
+    """Tracks only the variables, so that loading an export needs no Keras."""
+    import tensorflow as tf
+
+    holder = tf.Module()
+    holder.weights = [variable.value for variable in model.variables]
+    return holder

@@ -48,8 +48,7 @@ class Calibration:
 
     @classmethod
     def of(cls, run: Run) -> "Calibration | None":
-        """None for a run from release 0.1."""
-        return cls(**run.arrays("calibration")) if (run.folder / "calibration.npz").exists() else None
+        return cls(**run.arrays("calibration")) if run.calibrated else None
 
     def arrays(self) -> dict[str, np.ndarray]:
         return asdict(self)

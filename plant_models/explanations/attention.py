@@ -22,20 +22,20 @@ def attention(case: "Case") -> np.ndarray:
     if kind == "edges":
         # The attention that each superpixel gets from itself and its neighbours.
         return case.on_pixels((edge_attention(case) * case.batch["present"][..., None]).sum(axis=1))
-    return case.on_pixels(case.trace["attention"][0])
+    return case.on_pixels(case.traced("attention")[0])
 
 
 def spatial_gates(case: "Case") -> list[np.ndarray]:
-    return [case.on_pixels(gate) for gate in case.trace["attention"] if gate.shape[-1] == 1]
+    return [case.on_pixels(gate) for gate in case.traced("attention") if gate.shape[-1] == 1]
 
 
 def channel_gates(case: "Case") -> list[np.ndarray]:
-    return [gate[:, 0, 0] for gate in case.trace["attention"] if gate.shape[-1] > 1]
+    return [gate[:, 0, 0] for gate in case.traced("attention") if gate.shape[-1] > 1]
 
 
 def edge_attention(case: "Case") -> np.ndarray:
     """(photo, node, neighbour), averaged over heads and layers."""
-    return np.mean(case.trace["attention"], axis=0)
+    return np.mean(case.traced("attention"), axis=0)
 
 
 def read(kind: str | None, layers: Iterable[Any], values: Values) -> list[Tensor]:

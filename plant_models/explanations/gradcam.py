@@ -2,9 +2,11 @@
 
 from typing import TYPE_CHECKING
 
+import keras
 import numpy as np
 from keras import ops
 
+from plant_models.architectures import graph_walk
 from plant_models.architectures.layers import Tensor
 
 if TYPE_CHECKING:
@@ -12,11 +14,20 @@ if TYPE_CHECKING:
 
 
 def gradcam(case: "Case") -> np.ndarray:
-    return case.on_pixels(case.trace["gradcam"])
+    return case.on_pixels(case.traced("gradcam"))
 
 
 def gradcam_plus_plus(case: "Case") -> np.ndarray:
-    return case.on_pixels(case.trace["gradcam++"])
+    return case.on_pixels(case.traced("gradcam++"))
+
+
+def read(model: keras.Model, layer: keras.Layer, values: graph_walk.Values, targets: Tensor) -> dict[str, Tensor]:
+    """Both maps at `layer`, from the values of one forward pass."""
+    activations, chosen = values[id(layer.output)], ops.one_hot(targets, model.output.shape[-1])
+    # From logits: through a confident softmax the gradient is all zeros.
+    gradients = ops.grad(lambda x: graph_walk.output_with(model, values, layer, x) * chosen)(activations)
+    present = [values[id(tensor)] for tensor in model.inputs if tensor.name == "present"]
+    return class_activations(activations, gradients, ops.sum(present[0], axis=1, keepdims=True) if present else None)
 
 
 def class_activations(activations: Tensor, gradients: Tensor, places: Tensor | None) -> dict[str, Tensor]:

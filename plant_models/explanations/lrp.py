@@ -5,8 +5,7 @@ linear, and they share relevance in proportion to each input's contribution.
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import keras
 import numpy as np
@@ -15,42 +14,33 @@ from keras import layers, ops
 from plant_models.architectures import graph_walk
 from plant_models.architectures.cbam import ApplyGate, ChannelGate, SpatialGate
 from plant_models.architectures.layers import Gelu, PositionEmbedding, Tensor
-from plant_models.backend import compiled
 from plant_models.errors import PlantModelsError
 from plant_models.explanations.attention import head_weights
 from plant_models.explanations.lrp_rules import COMPOSITES, Composite, Linear, Rule, epsilon, stabilised
-from plant_models.explanations.subject import Case
+
+if TYPE_CHECKING:
+    from plant_models.explanations.subject import Case
 
 # From a layer, its inputs, its output and the output's relevance, to the relevance of its leading inputs.
 Passage = Callable[[Any, list[Tensor], Tensor, Tensor], list[Tensor]]
 
 
-def lrp(case: Case, method: str) -> np.ndarray:
-    if method not in case.shared:
-        names = tuple(name for name in COMPOSITES if name in (method, *case.methods))
-        model = case.subject.model
-        run = case.subject.kept(names, lambda: compiled(partial(relevances, model, names), model))
-        case.shared |= dict(zip(names, run(case.inputs, case.targets), strict=True))
-    maps = case.shared[method].sum(axis=-1)
+def lrp(case: "Case", method: str) -> np.ndarray:
+    maps = np.einsum("...c->...", case.traced(method))  # far faster than `sum` along so short an axis
     if COMPOSITES[method].dense is epsilon:
         # That rule divides by the logit. For a negative one, evidence for the class would come out negative.
         maps[case.trace["logits"][np.arange(len(maps)), case.targets] < 0] *= -1
     return maps
 
 
-def relevances(model: keras.Model, names: Sequence[str], images: Tensor, targets: Tensor) -> list[Tensor]:
+def backward(
+    model: keras.Model, names: Sequence[str], values: graph_walk.Values, linear: dict[str, Linear], targets: Tensor
+) -> list[Tensor]:
     """For each composite, the relevance of every input value. It starts as 1 on the target's logit."""
-    order = graph_walk.computing_layers(model)
-    for layer in order:
-        if type(layer) not in (*_PASSAGES, *_LINEAR, ChannelGate, SpatialGate):
-            raise PlantModelsError(
-                f"LRP has no rule for layer {layer.name!r}, a {type(layer).__name__}. Use another method."
-            )
-    values, linear = _forward(model, images)
     start = ops.one_hot(targets, model.output.shape[-1])
     flows = [{id(model.output): start} for _ in names]
 
-    for layer in reversed(order):
+    for layer in reversed(graph_walk.computing_layers(model)):
         # Composites that have agreed so far hold the same tensor, and share the work.
         done: dict[tuple[Rule | None, int], tuple[Tensor, list[Tensor]]] = {}
         for name, flow in zip(names, flows, strict=True):
@@ -76,13 +66,18 @@ def _rule(composite: Composite, layer: Linear) -> Rule:
     return composite.first_conv if layer.bounds else composite.conv
 
 
-def _forward(model: keras.Model, images: Tensor) -> tuple[graph_walk.Values, dict[str, Linear]]:
+def forward(model: keras.Model, images: Tensor) -> tuple[graph_walk.Values, dict[str, Linear]]:
+    """Every layer's output, and the sums of the dense and convolutional ones."""
     linear: dict[str, Linear] = {}
     never_negative: set[int] = set()
     bounds = tuple(ops.full((1, *model.input.shape[1:]), value, "float32") for value in (0, 255))
 
     def step(layer: keras.Layer, inputs: list[Tensor]) -> Tensor:
         nonlocal bounds
+        if type(layer) not in (*_PASSAGES, *_LINEAR, ChannelGate, SpatialGate):
+            raise PlantModelsError(
+                f"LRP has no rule for layer {layer.name!r}, a {type(layer).__name__}. Use another method."
+            )
         signed = not never_negative.issuperset(graph_walk.sources(layer))
         if isinstance(layer, _LINEAR):
             linear[layer.name] = Linear(layer, inputs[0], signed, None if linear else (bounds[0], bounds[1]))

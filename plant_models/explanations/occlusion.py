@@ -24,9 +24,7 @@ def occlusion(case: Case) -> np.ndarray:
     side = min(range(max(size // CELLS - 1, 1), size // CELLS + 3), key=lambda side: -size % side)
     maps = [
         # It returns 1 minus the occluded output.
-        OcclusionSensitivity().get_sensitivity_map(_Predictor(case.subject), pixels.astype(np.float32), target, side)
-        - 1
-        + logits[target]
+        OcclusionSensitivity().get_sensitivity_map(_Predictor(case.subject), pixels, target, side) - 1 + logits[target]
         for pixels, target, logits in zip(case.pixels, case.targets, case.trace["logits"], strict=True)
     ]
     return np.stack(maps).astype(np.float32)

@@ -2,31 +2,19 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
 
 import cv2
 import keras
 import numpy as np
 from scipy.stats import spearmanr
 
-from plant_models.data.photos import read_photo
 from plant_models.evaluation.metrics import softmax
 from plant_models.explanations.subject import Subject
 
-# Maps of every model are compared with masks at this size, with this slack in pixels.
-SCORING_SIZE = 224
+# How far from a lesion a peak may lie, in a mask's pixels.
 TOLERANCE = 5
 # The shares of pixels that are changed. Lesions are small, so the early steps are close together.
 FRACTIONS = np.array([0, 0.02, 0.05, 0.1, 0.25, 0.5, 1])
-
-
-def read_mask(file: Path) -> np.ndarray:
-    """Where the lesions are: red or white in the mask, or any value above 0 in a dark grey one."""
-    picture = np.asarray(read_photo(file))
-    red = picture[..., 0]
-    lesions = red > (127 if picture.max() > 127 else 0)
-    shares = cv2.resize(lesions.astype(np.float32), (SCORING_SIZE, SCORING_SIZE), interpolation=cv2.INTER_AREA)
-    return shares >= max(min(0.5, shares.max()), 1e-6)
 
 
 def lesion_scores(heat: np.ndarray, lesions: np.ndarray) -> dict[str, float]:

@@ -1,8 +1,8 @@
 """What every explanation method is given: a `Case`, which is a batch of photos put to a `Subject`."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import cv2
@@ -12,27 +12,36 @@ from keras import ops
 
 from plant_models.architectures import graph_walk
 from plant_models.architectures.networks import familiar_features, inputs_for
-from plant_models.architectures.registry import architecture_of
+from plant_models.architectures.registry import LRP_METHODS, architecture_of
 from plant_models.backend import compiled
 from plant_models.data.batches import collate
 from plant_models.data.cache import Arrays
 from plant_models.data.preparation import from_pixels
+from plant_models.data.stream import Photo
 from plant_models.errors import PlantModelsError, some
-from plant_models.explanations import attention, gradcam
+from plant_models.explanations import attention, gradcam, lrp
 from plant_models.parallel import chunks, parallel_map
 from plant_models.settings import Settings
 
 T = TypeVar("T")
+_TRACED = ("gradcam", "gradcam++", "attention", *LRP_METHODS)
 
 
 class Subject:
     """A model under explanation. It keeps compiled functions, so that only the first batch pays for them."""
 
     def __init__(
-        self, model: keras.Model, settings: Settings, layer: str | None = None, seed: int = 0, features: bool = False
+        self,
+        model: keras.Model,
+        settings: Settings,
+        layer: str | None = None,
+        seed: int = 0,
+        features: bool = False,
+        network: Callable[[Arrays], Arrays] | None = None,
     ) -> None:
         self.model, self.settings, self.seed = model, settings, seed
         self.features = features  # whether a trace holds those that `unsure` rests on
+        self.network = network  # a faster way to the same logits, while the weights stay as they are
         self.architecture = architecture_of(settings.model)
         self.layer = self._spatial_layer(layer or self.architecture.heatmap_layer)
         self._kept: dict[object, Any] = {}
@@ -47,26 +56,24 @@ class Subject:
         run = self.kept("logits", lambda: compiled(self.model))
         prepared = parallel_map(lambda pixels: from_pixels(pixels, self.settings.preparation), pictures)
         batches = map(collate, chunks(prepared, 2 * self.settings.inference_size))
-        return np.concatenate([run(inputs_for(self.model, batch)) for batch in batches])
+        return np.concatenate(
+            [self.network(batch)["logits"] if self.network else run(inputs_for(self.model, batch)) for batch in batches]
+        )
 
-    def trace(self, inputs: Any, wanted: Any) -> dict[str, Any]:
-        """One pass that serves Grad-CAM, Grad-CAM++ and attention. A `wanted` of -1 stands for the predicted class."""
-        values = graph_walk.forward(self.model, inputs)
+    def trace(self, methods: Collection[str], inputs: Any, wanted: Any) -> dict[str, Any]:
+        """One forward pass, and what `methods` need of it. A `wanted` of -1 stands for the predicted class."""
+        composites = [name for name in methods if name in LRP_METHODS]
+        values, linear = lrp.forward(self.model, inputs) if composites else (graph_walk.forward(self.model, inputs), {})
         logits = values[id(self.model.output)]
         targets = ops.where(wanted < 0, ops.cast(ops.argmax(logits, axis=-1), "int32"), wanted)
-        chosen = ops.one_hot(targets, logits.shape[-1])
-        activations = values[id(self.layer.output)]
-        # From logits: through a confident softmax the gradient is all zeros.
-        gradients = ops.grad(lambda x: graph_walk.output_with(self.model, values, self.layer, x) * chosen)(activations)
-        present = [values[id(tensor)] for tensor in self.model.inputs if tensor.name == "present"]
-        nodes = ops.sum(present[0], axis=1, keepdims=True) if present else None
-        layers = map(self.model.get_layer, self.architecture.attention_layers)
-        traced = {
-            "logits": logits,
-            "targets": targets,
-            **gradcam.class_activations(activations, gradients, nodes),
-            "attention": attention.read(self.architecture.attention_kind, layers, values),
-        }
+        traced = {"logits": logits, "targets": targets}
+        if composites:
+            traced |= zip(composites, lrp.backward(self.model, composites, values, linear, targets), strict=True)
+        if "gradcam" in methods or "gradcam++" in methods:
+            traced |= gradcam.read(self.model, self.layer, values, targets)
+        if "attention" in methods:
+            layers = map(self.model.get_layer, self.architecture.attention_layers)
+            traced["attention"] = attention.read(self.architecture.attention_kind, layers, values)
         if self.features:
             of = self.model.get_layer
             traced["features"] = familiar_features(self.settings, lambda name: values[id(of(name).output)])
@@ -94,7 +101,6 @@ class Case:
     batch: Arrays
     wanted: np.ndarray | None = None
     methods: tuple[str, ...] = ()  # all that will be asked for, so that methods can share work
-    shared: dict[str, Any] = field(default_factory=dict)
 
     @property
     def pixels(self) -> np.ndarray:
@@ -107,9 +113,17 @@ class Case:
     @cached_property
     def trace(self) -> dict[str, Any]:
         wanted = np.full(len(self.pixels), -1) if self.wanted is None else self.wanted
-        return self.subject.kept("trace", lambda: compiled(self.subject.trace, self.subject.model))(
-            self.inputs, wanted.astype(np.int32)
-        )
+        subject, methods = self.subject, tuple(name for name in _TRACED if name in self.methods)
+        run = subject.kept(methods, lambda: compiled(partial(subject.trace, methods), subject.model))
+        # A last, short batch is filled up: a new shape would cost more to compile than the repeats do to compute.
+        count = len(wanted)
+        rows = np.arange(max(count, subject.kept("batch size", lambda: count))) % count
+        inputs = keras.tree.map_structure(lambda array: array[rows], (self.inputs, wanted.astype(np.int32)))
+        return keras.tree.map_structure(lambda array: array[:count], run(*inputs))
+
+    def traced(self, method: str) -> Any:
+        """What the trace holds for `method`. One that `methods` left out costs a pass of its own."""
+        return (self if method in self.trace else replace(self, methods=(method,))).trace[method]
 
     @property
     def targets(self) -> np.ndarray:
@@ -132,3 +146,11 @@ class Case:
         grids = values.reshape(count, side, side).astype(np.float32)
         maps = np.stack([cv2.resize(grid, (covered, covered), interpolation=cv2.INTER_LINEAR) for grid in grids])
         return np.pad(maps, ((0, 0), (0, size - covered), (0, size - covered)))
+
+
+def cases_of(
+    subject: Subject, photos: Iterable[Photo], methods: tuple[str, ...] = (), target: int | None = None
+) -> Iterator[tuple[Case, list[Photo]]]:
+    for batch in chunks(photos, subject.settings.inference_size):
+        wanted = None if target is None else np.full(len(batch), target)
+        yield Case(subject, collate([photo.arrays for photo in batch]), wanted, methods), batch

@@ -13,7 +13,7 @@ from plant_models.data.cache import Arrays
 
 DRAWS = 12
 EDGE_PROBABILITY = 0.5
-_CROP_SHARE = 0.72
+CROP_SHARE = 0.72
 _SMALLEST_ZOOM_WINDOW = 0.7
 
 
@@ -58,7 +58,7 @@ class Augment(layers.Layer):
         if self.kind == "strong":
             return _relight(_zoom_and_turn(ops.cast(x, "float32"), draws), draws[:, 7:])
         if self.kind == "crops":
-            return _window(x, draws, max(round(_CROP_SHARE * size / self.multiple), 1) * self.multiple)
+            return _window(x, draws, max(round(CROP_SHARE * size / self.multiple), 1) * self.multiple)
         return _window(x, draws, size)
 
 

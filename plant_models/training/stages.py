@@ -49,10 +49,14 @@ def stages_of(settings: Settings) -> list[Stage]:
     return [stage for stage in stages if stage.epochs]
 
 
+def caches_features(settings: Settings, stage: Stage) -> bool:
+    # Light and colour can be changed only in pixels; flips and crops work on features too.
+    return stage.frozen_through is not None and settings.augmentation != "strong"
+
+
 def make_trainee(network: keras.Model, stage: Stage, settings: Settings, store: Store, digests: list[str]) -> Trainee:
     stem, head = _cut(network, stage.frozen_through)
-    # Light and colour can be changed only in pixels; flips and crops work on features too.
-    augment_pixels = settings.augmentation == "strong" or stem is None
+    augment_pixels = not caches_features(settings, stage)
     if stem is not None and not augment_pixels and (features := _cached_features(stem, settings, store, digests)):
         store, stem = features, None
     inputs = _placeholders(gather(store, digests[:1]))

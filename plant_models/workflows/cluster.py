@@ -3,10 +3,9 @@
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from importlib.util import find_spec
 from typing import Any
 
-from plant_models.errors import PlantModelsError
+from plant_models.errors import PlantModelsError, require_packages
 
 # Calls a function once for each tuple of arguments, and yields each index and result as it finishes.
 Runner = Callable[[Callable[..., Any], Sequence[tuple[Any, ...]]], Iterator[tuple[int, Any]]]
@@ -21,8 +20,7 @@ def runner_for(address: str | None) -> Iterator[Runner]:
     if address is None:
         yield run_here
         return
-    if not find_spec("ray"):
-        raise PlantModelsError('--ray needs the ray extra: pip install ".[ray]" in the plant-models folder.')
+    require_packages(["ray"])
     import ray
 
     try:

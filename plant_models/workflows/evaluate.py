@@ -10,16 +10,16 @@ from plant_models.console import log
 from plant_models.data.copies import matches_any
 from plant_models.data.dataset import Dataset, prepare_dataset
 from plant_models.data.sources import Data, Source, class_key, read_source
+from plant_models.deploy.inference import fastest_network
 from plant_models.deploy.predictor import Predictor
-from plant_models.deploy.trained import load_model
 from plant_models.errors import PlantModelsError, some
 from plant_models.files import claim_folder, read_table, write_table
-from plant_models.runs import Run
+from plant_models.runs import Run, RunLike, open_run
 from plant_models.settings import DataOptions
 from plant_models.workflows.report import write_report
 from plant_models.workflows.robustness import robustness_table
 from plant_models.workflows.scoring import write_scores
-from plant_models.workflows.stored import PhotosGone, RunLike, open_run, own_photos
+from plant_models.workflows.stored import PhotosGone, own_photos
 
 _OUTDATED = ("metrics.csv", "report.html", "seen_in_training.csv", "robustness.csv", "figures", "heatmaps")
 
@@ -68,14 +68,14 @@ def evaluate(
     claim_folder(folder, "evaluation", _OUTDATED)
     for note in notes:
         log.warning(note)
-    model = load_model(run)
-    write_scores(run, model, dataset, folder)
+    network = fastest_network(run)
+    write_scores(run, network, dataset, folder)
     if len(seen):
         write_table(folder / "seen_in_training.csv", seen)
     if robustness:
-        write_table(folder / "robustness.csv", robustness_table(Predictor.of_model(run, model), dataset))
+        write_table(folder / "robustness.csv", robustness_table(Predictor.of_network(run, network), dataset))
     if figures:
-        write_report(run, folder, dataset.source.root, notes, model)
+        write_report(run, folder, dataset.source.root, notes)
     log.info(f"Wrote {folder}")
     return read_table(folder / "metrics.csv").set_index("split")
 

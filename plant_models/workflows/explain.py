@@ -11,13 +11,14 @@ import pandas as pd
 from plant_models.console import track
 from plant_models.data.sources import class_key
 from plant_models.data.stream import Photo, Photos, find_photos, prepared_photos
+from plant_models.deploy.inference import fastest_network
 from plant_models.deploy.trained import load_model
 from plant_models.errors import PlantModelsError, some
 from plant_models.evaluation.calibration import Calibration, judge
 from plant_models.explanations.methods import METHODS, choose_methods, heatmaps
 from plant_models.files import atomic, write_table
-from plant_models.runs import Run
-from plant_models.workflows.stored import RunLike, open_run
+from plant_models.parallel import parallel_map
+from plant_models.runs import Run, RunLike, open_run
 
 GRID_PHOTOS = 8
 _COLUMNS = ["path", "method", "label", "confidence", "explained", "file", "status", "error", "unsure"]
@@ -53,14 +54,14 @@ def explain(
     earlier = out.resolve() if (out / "heatmaps.csv").exists() else None
     paths = [path for path in find_photos(photos) if not (earlier and _is_heatmap(path, earlier))]
     model = load_model(run)
-    from plant_models.explanations.subject import Subject
+    from plant_models.explanations.subject import Subject, cases_of
     from plant_models.reporting import overlays, panels
-    from plant_models.workflows.cases import cases_of
 
     rows: list[dict[str, Any]] = []
-    grids: dict[str, list[Any]] = defaultdict(list)
     names = _file_names(paths)
-    subject, calibration = Subject(model, run.settings, layer, seed, features=True), Calibration.of(run)
+    network = fastest_network(run, model) if any(METHODS[name].slow for name in methods) else None
+    subject = Subject(model, run.settings, layer, seed, features=True, network=network)
+    calibration = Calibration.of(run)
 
     def readable_photos() -> Iterator[Photo]:
         for photo in track(prepared_photos(paths, run.preparation, overlays.display_size), "Explaining", len(paths)):
@@ -69,39 +70,46 @@ def explain(
             else:
                 yield photo
 
-    for case, batch in cases_of(subject, readable_photos(), methods, wanted):
-        maps = {name: heatmaps(case, name) for name in methods}
-        judged = judge(calibration, case.trace["logits"], case.trace["features"])
-        for index, photo in enumerate(batch):
-            p, unsure = judged["probabilities"][index], bool(judged["unsure"][index])
-            label, explained = run.classes[p.argmax()], run.classes[case.targets[index]]
-            verdict = f"{explained} ({p[case.targets[index]]:.0%})"
-            if explained != label:
-                verdict += f", predicted {label}"
-            if unsure:
-                verdict = f"Unsure. A guess: {verdict}"
-            answer = {"path": str(photo.path), "label": label, "confidence": p.max(), "explained": explained}
-            answer["unsure"] = unsure
-            own = {name: maps[name][index] for name in methods}
-            pictures = [panels.method_panel(case, index, photo.display, name, own[name], verdict) for name in methods]
-            for name, picture in zip(methods, pictures, strict=True):
-                file = f"{names[photo.path]}_{name}.png"
-                overlays.save_picture(picture, out / file)
-                rows.append(answer | {"method": name, "file": file, "status": "ok", "error": ""})
-            if raw:
-                for name, array in (own | panels.extra_arrays(case, index)).items():
-                    with atomic(out / f"{names[photo.path]}_{name}.npy") as partial:
-                        np.save(partial, array)
-            if len(grids["methods"]) < GRID_PHOTOS:
-                original = overlays.captioned(photo.display, [photo.path.name[-48:]])
-                for name, row in ({"methods": pictures} | panels.extra_rows(case, index, photo.display)).items():
-                    grids[name].append([original, *row])
+    def explained() -> Iterator[panels.Explained]:
+        for case, batch in cases_of(subject, readable_photos(), methods, wanted):
+            judged = judge(calibration, case.trace["logits"], case.trace["features"])
+            maps = {name: heatmaps(case, name) for name in methods}
+            for index, photo in enumerate(batch):
+                p, unsure = judged["probabilities"][index], bool(judged["unsure"][index])
+                answer, caption = _answer(run.classes, p, case.targets[index], unsure)
+                files = {name: f"{names[photo.path]}_{name}.png" for name in methods}
+                about = {"path": str(photo.path), "status": "ok", "error": ""} | answer
+                rows.extend(about | {"method": name, "file": file} for name, file in files.items())
+                yield panels.Explained(case, index, photo, {name: maps[name][index] for name in methods}, caption)
 
+    def save(one: panels.Explained) -> tuple[panels.Explained, list[Any]]:
+        stem, pictures = names[one.photo.path], one.heatmap_pictures()
+        for name, picture in zip(methods, pictures, strict=True):
+            overlays.save_picture(picture, out / f"{stem}_{name}.png")
+        for name, array in (one.arrays() if raw else {}).items():
+            with atomic(out / f"{stem}_{name}.npy") as partial:
+                np.save(partial, array)
+        return one, pictures
+
+    grids: dict[str, list[Any]] = defaultdict(list)
+    # Other threads draw while this one runs the model.
+    for number, (one, pictures) in enumerate(parallel_map(save, explained(), ahead=8)):
+        if number < GRID_PHOTOS:
+            for name, row in ({"methods": pictures} | one.extra_rows()).items():
+                grids[name].append([one.original(), *row])
     for name, grid in grids.items():
         overlays.save_picture(overlays.grid(grid), out / f"grid_{name}.png")
     table = pd.DataFrame(rows, columns=_COLUMNS)
     write_table(out / "heatmaps.csv", table)
     return table
+
+
+def _answer(classes: list[str], p: np.ndarray, target: int, unsure: bool) -> tuple[dict[str, Any], str]:
+    """A photo's part of its rows, and its caption."""
+    label, explained = classes[p.argmax()], classes[target]
+    caption = f"{explained} ({p[target]:.0%})" + (f", predicted {label}" if explained != label else "")
+    answer = {"label": label, "confidence": p.max(), "explained": explained, "unsure": unsure}
+    return answer, f"Unsure. A guess: {caption}" if unsure else caption
 
 
 def _class_index(run: Run, name: str) -> int:

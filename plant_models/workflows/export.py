@@ -2,23 +2,25 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from plant_models import backend
 from plant_models.architectures.registry import architecture_of
 from plant_models.console import log, track
-from plant_models.data.sources import SAMPLE
 from plant_models.data.stream import find_photos
 from plant_models.deploy import saved_model
 from plant_models.deploy.formats import FORMATS, QUANTISED_NAME, RECORD, Format, card_beside
+from plant_models.deploy.inference import keras_network
 from plant_models.deploy.model_card import export_record
 from plant_models.deploy.predictor import Predictor
-from plant_models.deploy.trained import answering, load_model
+from plant_models.deploy.trained import answering, load_model, outputs_of
 from plant_models.errors import PlantModelsError, require_packages
 from plant_models.files import atomic, write_text
-from plant_models.runs import Run, probability_columns
-from plant_models.workflows.stored import PhotosGone, RunLike, open_run, own_photos
+from plant_models.runs import Run, RunLike, open_run, probability_columns
+from plant_models.settings import SAMPLE
+from plant_models.workflows.stored import PhotosGone, own_photos
 
 CHECKED_PHOTOS = 400
 LEAST_AGREEMENT = 0.98
@@ -55,11 +57,13 @@ def export(
         path = path.with_name(path.name + kind.suffix)
     _refuse_to_replace(path, kind)
     backend.require_tensorflow("Exporting")
-    paths, expected, statuses = _reference(run)
+    from keras import ops
+
+    model, record = load_model(run), export_record(run, quantise)
+    paths, expected, statuses = _reference(run, model)
 
     with atomic(path.absolute()) as partial:
-        model, record = load_model(run), export_record(run, quantise)
-        kind.code.write(model, answering(run, model), record, partial)
+        kind.code.write(model, answering(run, outputs_of(run, model), ops), record, partial)
         reloaded = Predictor.open(partial)
         actual, actual_statuses = _answers(reloaded, paths)
         agreement = float((actual.argmax(axis=1) == expected.argmax(axis=1)).mean())
@@ -102,21 +106,21 @@ def _refuse_to_replace(path: Path, kind: Format) -> None:
         raise PlantModelsError(f"{path} holds something that is not an earlier export. Name another with --out.")
 
 
-def _reference(run: Run) -> tuple[list[Path], np.ndarray, np.ndarray]:
+def _reference(run: Run, model: Any) -> tuple[list[Path], np.ndarray, np.ndarray]:
     """Photos to check on, with the trained model's probabilities and statuses for them."""
     try:
         root, table = own_photos(run, ("train", "val"))
     except PhotosGone as gone:
         log.warning(f"{gone} The export is checked on the sample's leaves instead.")
         paths = find_photos(SAMPLE)
-        return paths, *_answers(Predictor.open(run), paths)
+        return paths, *_answers(Predictor.of_network(run, keras_network(run, model)), paths)
     # Validation photos first, up to half: the model is less certain of them, so they show a fault sooner.
     shuffled = table.sample(frac=1, random_state=0)
     first = shuffled[shuffled["split"] == "val"].head(CHECKED_PHOTOS // 2)["path"]
     chosen = [*first, *shuffled["path"].drop(first.index)][:CHECKED_PHOTOS]
     stored = run.table("predictions").set_index("path").loc[chosen, probability_columns(run.classes)]
     statuses = np.full(len(chosen), "ok")
-    if (run.folder / "calibration.npz").exists():
+    if run.calibrated:
         statuses = run.table("confidence").set_index("path").loc[chosen, "status"].to_numpy()
     return [root / path for path in chosen], stored.to_numpy(), statuses
 

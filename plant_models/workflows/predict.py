@@ -9,8 +9,7 @@ from plant_models.data.stream import Photos, find_photos
 from plant_models.deploy.predictor import Predictor
 from plant_models.errors import PlantModelsError
 from plant_models.files import write_table
-from plant_models.runs import probability_columns
-from plant_models.workflows.stored import RunLike
+from plant_models.runs import RunLike, probability_columns
 
 _COLUMNS = ["path", "label", "confidence", "status", "error"]
 

@@ -18,7 +18,7 @@ WORST_ERRORS = 9
 _FIGURES = ("curves", "confusion_matrix", "roc", "reliability", "coverage", "tsne", "umap", "robustness")
 
 
-def write_report(run: Run, folder: Path, photos: Path | None, notes: list[str], model: Any = None) -> None:
+def write_report(run: Run, folder: Path, photos: Path | None, notes: list[str]) -> None:
     """Reports on the tables in `folder`. Without the folder of `photos`, the heatmaps stay as they are."""
     from plant_models.reporting.page import write_page
 
@@ -28,7 +28,7 @@ def write_report(run: Run, folder: Path, photos: Path | None, notes: list[str], 
     data_name = str(metrics["data"][0])
     title = run.title if folder == run.folder else f"{run.title}, tested on {data_name}"
     if photos:
-        _draw_heatmaps(run, model or load_model(run), tested, photos, folder / "heatmaps")
+        _draw_heatmaps(run, load_model(run), tested, photos, folder / "heatmaps")
     _draw_figures(run, tested, title, folder)
     write_page(
         "report.html",
@@ -83,10 +83,9 @@ def _draw_figures(run: Run, tested: pd.DataFrame, title: str, folder: Path) -> N
 
 def _draw_heatmaps(run: Run, model: Any, tested: pd.DataFrame, photos: Path, out: Path) -> None:
     from plant_models.explanations.methods import choose_methods, heatmaps
-    from plant_models.explanations.subject import Subject
+    from plant_models.explanations.subject import Subject, cases_of
     from plant_models.reporting import overlays
-    from plant_models.reporting.panels import method_panel
-    from plant_models.workflows.cases import cases_of
+    from plant_models.reporting.panels import Explained
 
     chosen = _worth_showing(run, tested)
     rows = {photos / row["path"]: (name, row) for name, row in chosen.items()}
@@ -98,12 +97,10 @@ def _draw_heatmaps(run: Run, model: Any, tested: pd.DataFrame, photos: Path, out
         maps = {method: heatmaps(case, method) for method in methods}
         for index, photo in enumerate(batch):
             name, row = rows[photo.path]
-            panels = [overlays.captioned(photo.display, [f"Label: {row['label']}", photo.path.name[-48:]])]
-            verdict = f"Predicted: {row['predicted']} ({row['confidence']:.0%})"
-            panels += [
-                method_panel(case, index, photo.display, method, maps[method][index], verdict) for method in methods
-            ]
-            overlays.save_picture(overlays.grid([panels]), out / f"{name}.png")
+            caption = f"Predicted: {row['predicted']} ({row['confidence']:.0%})"
+            one = Explained(case, index, photo, {method: maps[method][index] for method in methods}, caption)
+            pictures = [one.original(f"Label: {row['label']}"), *one.heatmap_pictures()]
+            overlays.save_picture(overlays.grid([pictures]), out / f"{name}.png")
 
 
 def _worth_showing(run: Run, tested: pd.DataFrame) -> dict[str, pd.Series]:

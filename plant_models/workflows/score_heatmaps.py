@@ -1,7 +1,7 @@
 """`score-heatmaps`: each explanation method measured beside maps that know nothing of the model."""
 
 import hashlib
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
@@ -11,16 +11,18 @@ import numpy as np
 import pandas as pd
 
 from plant_models.console import log, track
-from plant_models.data.photos import photos_under
-from plant_models.data.sources import SAMPLE, source_root
+from plant_models.data.batches import collate
+from plant_models.data.sources import source_root
 from plant_models.data.stream import Photo, prepared_photos
 from plant_models.deploy.trained import load_model
 from plant_models.errors import PlantModelsError
 from plant_models.evaluation.intervals import wilson_interval
+from plant_models.explanations.masks import masks_by_photo, read_mask
 from plant_models.explanations.methods import METHODS, choose_methods, heatmaps, readable
 from plant_models.files import write_table
-from plant_models.runs import Run
-from plant_models.workflows.stored import RunLike, open_run, own_photos
+from plant_models.runs import Run, RunLike, open_run
+from plant_models.settings import SAMPLE
+from plant_models.workflows.stored import own_photos
 
 if TYPE_CHECKING:
     from plant_models.explanations.subject import Case, Subject
@@ -108,8 +110,6 @@ def score_heatmaps(
 
 
 def _choose_photos(run: Run, masks: str | Path | None, skip: int, limit: int) -> dict[Path, np.ndarray | None]:
-    from plant_models.explanations.scores import read_mask
-
     root, table = own_photos(run, ("test",))
     paths = sorted(
         (root / path for path in table["path"]), key=lambda path: hashlib.sha256(path.stem.encode()).digest()
@@ -118,7 +118,7 @@ def _choose_photos(run: Run, masks: str | Path | None, skip: int, limit: int) ->
     if masks is not None:
         if not Path(masks).is_dir():
             raise PlantModelsError(f"{masks} is not a folder. Give --masks a folder of masks, each named as its photo.")
-        files = _masks_by_photo(paths, Path(masks))
+        files = masks_by_photo(paths, Path(masks))
         lesions = ((path, read_mask(file)) for path, file in files.items())
         found = dict(islice(((path, mask) for path, mask in lesions if mask.any()), skip + limit))
         if not found:
@@ -130,27 +130,7 @@ def _choose_photos(run: Run, masks: str | Path | None, skip: int, limit: int) ->
     return dict(list(found.items())[skip : skip + limit])
 
 
-def _masks_by_photo(photos: list[Path], folder: Path) -> dict[Path, Path]:
-    """The mask with each photo's stem; where a stem is used twice, the one in a folder named as the photo's."""
-    masks = defaultdict(list)
-    for mask in photos_under(folder):
-        masks[mask.stem].append(mask)
-    uses = Counter(photo.stem for photo in photos)
-    found = {}
-    for photo in (photo for photo in photos if photo.stem in masks):
-        named = masks[photo.stem]
-        if len(named) > 1 or uses[photo.stem] > 1:
-            named = [mask for mask in named if mask.parent.name == photo.parent.name]
-        if len(named) != 1:
-            raise PlantModelsError(
-                f"Several photos or masks are named {photo.stem}. Put the masks in folders named as the photos'."
-            )
-        found[photo] = named[0]
-    return found
-
-
 def _case(subject: "Subject", photo: Photo, methods: tuple[str, ...], wanted: np.ndarray | None = None) -> "Case":
-    from plant_models.data.batches import collate
     from plant_models.explanations.subject import Case
 
     return Case(subject, collate([photo.arrays]), wanted, methods)

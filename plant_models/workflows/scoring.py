@@ -1,16 +1,15 @@
 """Scoring a model on prepared photos, and the tables that hold the result. `train` and `evaluate` share it."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from plant_models.backend import compiled
 from plant_models.console import progress
 from plant_models.data.batches import in_order
 from plant_models.data.dataset import Dataset
 from plant_models.data.splits import SHARES
+from plant_models.deploy.trained import Answering
 from plant_models.evaluation.calibration import Calibration, judge, temperature_of
 from plant_models.evaluation.metrics import class_metrics, split_metrics
 from plant_models.evaluation.reliability import reliability_metrics
@@ -20,12 +19,12 @@ from plant_models.runs import Run, probability_columns
 MAX_EMBEDDED = 2000
 
 
-def write_scores(run: Run, model: Any, dataset: Dataset, folder: Path) -> None:
+def write_scores(run: Run, network: Answering, dataset: Dataset, folder: Path) -> None:
     """Writes the tables, and `metrics.csv` last. Scoring into the run's own folder fits its calibration first."""
     table = dataset.table
     labels, splits = pd.Categorical(table["label"], run.classes).codes.astype(int), table["split"].to_numpy()
     embedded = np.sort(np.random.default_rng(0).permutation(np.flatnonzero(splits == "test"))[:MAX_EMBEDDED])
-    logits, features, embedding = _infer(run, model, dataset, embedded)
+    logits, features, embedding = _infer(run, network, dataset, embedded)
     write_arrays(folder / "embedding.npz", {"features": embedding, "labels": labels[embedded]})
     if folder == run.folder:
         write_arrays(folder / "calibration.npz", Calibration.fit(logits, features, labels, splits).arrays())
@@ -59,16 +58,13 @@ def write_scores(run: Run, model: Any, dataset: Dataset, folder: Path) -> None:
     write_table(folder / "metrics.csv", pd.DataFrame(overall))
 
 
-def _infer(run: Run, model: Any, dataset: Dataset, embedded: np.ndarray) -> list[np.ndarray]:
+def _infer(run: Run, network: Answering, dataset: Dataset, embedded: np.ndarray) -> list[np.ndarray]:
     """Every photo's logits and features, and the embedding of the rows in `embedded`."""
-    from plant_models.architectures.networks import inputs_for, with_features
-
-    network = compiled(with_features(model, run.settings))
     keep = np.isin(np.arange(len(dataset.table)), embedded)
     batches, done = [], 0
     with progress("Scoring", len(keep)) as advance:
         for batch in in_order(dataset.store, dataset.table["digest"], run.settings.inference_size):
-            outputs = network(inputs_for(model, batch))
+            outputs = network(batch)
             count = len(outputs["logits"])
             batches.append((outputs["logits"], outputs["features"], outputs["embedding"][keep[done : done + count]]))
             done += count

@@ -9,12 +9,12 @@ import numpy as np
 
 from plant_models.console import log
 from plant_models.data.stream import prepared_photos
+from plant_models.deploy.inference import fastest_network
 from plant_models.deploy.predictor import Predictor
 from plant_models.deploy.trained import load_model
 from plant_models.errors import require_packages
 from plant_models.explanations.methods import choose_methods, heatmaps, readable
-from plant_models.runs import Run, notes_for_readers
-from plant_models.workflows.stored import RunLike, open_run
+from plant_models.runs import Run, RunLike, is_run, notes_for_readers, open_run
 
 
 def serve(model: RunLike, host: str = "127.0.0.1", port: int = 7860, *, wait: bool = True) -> Any:
@@ -30,14 +30,14 @@ def serve(model: RunLike, host: str = "127.0.0.1", port: int = 7860, *, wait: bo
     os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
     from plant_models.deploy.web_page import open_page
 
-    if isinstance(model, Run) or Path(model, "config.json").is_file():
+    if is_run(model):
         run = open_run(model)
         network = load_model(run)
-        predictor, heatmap = Predictor.of_model(run, network), _heatmap_drawer(run, network)
+        predictor, heatmap = Predictor.of_network(run, fastest_network(run, network)), _heatmap_drawer(run, network)
         page = open_page(predictor, heatmap, run.title, notes_for_readers(run, []), host, port)
     else:
         notes = ["For heatmaps, serve the run that this was exported from."]
-        page = open_page(Predictor.open(model), None, Path(model).name, notes, host, port)
+        page = open_page(Predictor.open(model), None, Path(str(model)).name, notes, host, port)
     log.info(f"Open {page.local_url} in a browser. Ctrl-C stops it.")
     if wait:
         page.block_thread()
@@ -45,14 +45,14 @@ def serve(model: RunLike, host: str = "127.0.0.1", port: int = 7860, *, wait: bo
 
 
 def _heatmap_drawer(run: Run, network: Any) -> Callable[[Path], np.ndarray]:
-    from plant_models.explanations.subject import Subject
+    from plant_models.explanations.subject import Subject, cases_of
     from plant_models.reporting import overlays
-    from plant_models.workflows.cases import cases_of
 
     subject, (method,) = Subject(network, run.settings), choose_methods(run.settings.model, None)
 
     def draw(path: Path) -> np.ndarray:
-        ((case, (photo,)),) = cases_of(subject, prepared_photos([path], run.preparation, overlays.display_size))
+        photos = prepared_photos([path], run.preparation, overlays.display_size)
+        ((case, (photo,)),) = cases_of(subject, photos, (method,))
         return overlays.overlay(photo.display, readable(heatmaps(case, method)[0], method))
 
     return draw

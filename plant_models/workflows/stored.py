@@ -4,16 +4,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from plant_models.data.cache import file_digests
+from plant_models.data.digests import file_digests
 from plant_models.data.sources import source_root
 from plant_models.errors import PlantModelsError
 from plant_models.runs import Run
-
-RunLike = Run | str | Path
-
-
-def open_run(run: RunLike) -> Run:
-    return run if isinstance(run, Run) else Run.open(run)
 
 
 def own_photos(run: Run, parts: tuple[str, ...]) -> tuple[Path, pd.DataFrame]:

@@ -1,12 +1,9 @@
 """`train`: from photos to a run folder."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, Unpack
-
-from filelock import FileLock, Timeout
 
 from plant_models import backend
 from plant_models.architectures.registry import architecture_of
@@ -14,23 +11,24 @@ from plant_models.backend import Device
 from plant_models.console import log
 from plant_models.data.dataset import Dataset, prepare_dataset, split_dataset
 from plant_models.data.findings import examine
-from plant_models.data.sources import SAMPLE, Data, Source, read_source
-from plant_models.deploy.formats import EXPORT_NAMES
+from plant_models.data.sources import Data, Source, read_source
+from plant_models.deploy.inference import keras_network, litert_copy
 from plant_models.errors import PlantModelsError, WeightsUnavailable
-from plant_models.files import atomic, refuse_occupied, remove, remove_partial_files, write_arrays, write_table
-from plant_models.runs import Run, folder_suffix
-from plant_models.settings import DataOptions, Settings, TrainOptions
-from plant_models.training.recipes import check_options, resolve
+from plant_models.files import atomic, remove, write_arrays, write_table
+from plant_models.runs import Run
+from plant_models.settings import SAMPLE, Settings, TrainOptions
+from plant_models.training.recipes import check_options
 from plant_models.workflows.report import write_report
+from plant_models.workflows.run_folder import (
+    CHECKPOINT,
+    default_folder,
+    refuse_other_data,
+    remove_results,
+    settings_for,
+    sole_writer,
+    stored_run,
+)
 from plant_models.workflows.scoring import write_scores
-
-_LOCK = ".lock"
-_CHECKPOINT = "checkpoint.safetensors"
-_RESULTS = (
-    "metrics.csv", "report.html", _CHECKPOINT, "model.keras", "split.csv", "photos.npz", "history.csv", "per_class.csv",
-    "predictions.csv", "embedding.npz", "calibration.npz", "calibration.csv", "confidence.csv", "figures", "heatmaps",
-    "evaluations", "explanations", *EXPORT_NAMES,
-)  # fmt: skip
 
 
 def train(
@@ -58,7 +56,9 @@ def train(
     check_options(model, options)
     source = read_source(data, options.get("photo_column"), options.get("label_column"))
     folder = Path(out) if out else default_folder(model, source.name, options)
-    return train_source(source, model, folder, options, overwrite, figures)
+    run = train_source(source, model, folder, options, overwrite, figures)
+    litert_copy(run)  # now, while TensorFlow is loaded, so that the first prediction is fast too
+    return run
 
 
 def train_source(
@@ -71,15 +71,15 @@ def train_source(
     device: Device | None = None,
 ) -> Run:
     """`device` decides the recipe and the precision, where that is not this machine's."""
-    stored = _stored_run(folder)
+    stored = stored_run(folder)
     kept = None if overwrite else stored
-    settings = _settings(model, options, kept, device)
+    settings = settings_for(model, options, kept, device)
     dataset = split_dataset(prepare_dataset(source, settings.preparation), settings)
     if kept:
-        _refuse_other_data(kept, dataset)
+        refuse_other_data(kept, dataset)
 
-    with _sole_writer(folder):
-        if _stored_run(folder) != stored:
+    with sole_writer(folder):
+        if stored_run(folder) != stored:
             raise PlantModelsError(f"Another process has just started a run in {folder}. Run this again to see it.")
         if kept and kept.data["location"] != source.location:
             kept = replace(kept, data=kept.data | {"location": source.location})  # the same photos, moved
@@ -89,70 +89,10 @@ def train_source(
             log.info(f"{folder} is already trained.")
         else:
             run = _train_into(folder, dataset, settings, options, kept)
-        remove(folder / _CHECKPOINT)
+        remove(folder / CHECKPOINT)
         if figures and not (folder / "report.html").exists():
             write_report(run, folder, source.root, run.notes)
     return run
-
-
-def default_folder(model: str, data_name: str, options: Mapping[str, Any]) -> Path:
-    """`runs/MODEL-DATA`, and a suffix for each option that changes a setting."""
-    name = f"{model}-{data_name}"
-    for key, value in sorted(options.items()):
-        without = {other: options[other] for other in options if other != key}
-        device = backend.start()
-        if key in DataOptions.__optional_keys__ or resolve(model, without, device) != resolve(model, options, device):
-            name += folder_suffix([(key, value)])
-    return Path("runs") / name
-
-
-def _settings(model: str, options: Mapping[str, Any], stored: Run | None, device: Device | None) -> Settings:
-    """A stored run keeps what was resolved for it, even on another device."""
-    if stored and (model, dict(options)) == (stored.settings.model, stored.options):
-        return stored.settings
-    settings = resolve(model, options, device or backend.start())
-    if stored and settings != stored.settings:
-        asked, held = asdict(settings), asdict(stored.settings)
-        differences = [
-            f"\n  {name}: {held[name]} there, {asked[name]} now" for name in asked if asked[name] != held[name]
-        ]
-        raise PlantModelsError(
-            f"{stored.folder} holds a run with other settings:{''.join(differences)}\n"
-            "Name another folder with --out, or replace that run with --overwrite."
-        )
-    return settings
-
-
-def _stored_run(folder: Path) -> Run | None:
-    if (folder / "config.json").exists():
-        return Run.open(folder, finished=False)
-    refuse_occupied(folder, "a run")
-    return None
-
-
-def _refuse_other_data(stored: Run, dataset: Dataset) -> None:
-    if stored.data["fingerprint"] != dataset.fingerprint:
-        raise PlantModelsError(
-            f"{stored.folder} holds a run on other photos or labels than {dataset.source.location} has now. "
-            "Name another folder with --out, or replace that run with --overwrite."
-        )
-
-
-@contextmanager
-def _sole_writer(folder: Path) -> Iterator[None]:
-    folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / _LOCK, timeout=0)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise PlantModelsError(
-            f"Another process is training in {folder}. Wait for it, or name another --out."
-        ) from None
-    try:
-        remove_partial_files(folder)
-        yield
-    finally:
-        lock.release()
 
 
 def _train_into(folder: Path, dataset: Dataset, settings: Settings, options: Mapping[str, Any], run: Run | None) -> Run:
@@ -184,8 +124,7 @@ def _train_into(folder: Path, dataset: Dataset, settings: Settings, options: Map
             folder, settings, settings.preparation, dataset.classes, dict(options), data, notes, asdict(device),
             backend.library_versions(),
         )  # fmt: skip
-        for name in _RESULTS:
-            remove(folder / name)
+        remove_results(folder)
         run.save()
     _record_photos(folder, dataset)
     counts = dataset.table["split"].value_counts()
@@ -197,11 +136,11 @@ def _train_into(folder: Path, dataset: Dataset, settings: Settings, options: Map
         log.warning(note)
 
     with replicas():
-        write_table(folder / "history.csv", fit(network, dataset, settings, folder / _CHECKPOINT))
+        write_table(folder / "history.csv", fit(network, dataset, settings, folder / CHECKPOINT))
     model = finish_network(network, settings)
     with atomic(run.model_file) as partial:
         model.save(partial)
-    write_scores(run, model, dataset, folder)
+    write_scores(run, keras_network(run, model), dataset, folder)
     return run
 
 
