@@ -11,7 +11,7 @@ STUDY_OPTIONS = $(if $(DATASET),--dataset "$(DATASET)") $(OPTIONS)
 STUDIES := compare-optimizers compare-patch-sizes compare-segments compare-models compare-graph-models \
 	compare-explanations compare-figures compare-lite ablate-cbam ablate-edges check-unsure check-kills check-scale
 
-.PHONY: help install test lint benchmark $(STUDIES) FORCE
+.PHONY: help install test lint benchmark measure-gpu $(STUDIES) FORCE
 .DEFAULT_GOAL := help
 
 help:
@@ -21,6 +21,7 @@ help:
 	@echo "make data-DATASET            download a data set, or unpack ARCHIVE=file"
 	@echo "make STUDY                   one of: $(STUDIES)"
 	@echo "make benchmark               time the features beside their rivals"
+	@echo "make measure-gpu             training throughput and the full recipe's accuracy, on a GPU"
 	@echo "make test, lint, install"
 	@echo
 	@echo "DATA=folder holds the data sets (default: data). DATASET=name picks a study's data."
@@ -48,6 +49,12 @@ export-%: $(READY) FORCE
 
 $(STUDIES) benchmark: $(READY)
 	@$(BIN)/python -m experiments.$(subst -,_,$@) $(STUDY_OPTIONS)
+
+measure-gpu: $(READY)
+	@$(BIN)/python -m experiments.benchmark --only gpu --dataset "$(or $(DATASET),apple2021)" $(OPTIONS)
+	@for name in $(or $(DATASET),apple2021 sugarcane); do \
+		$(BIN)/python -m experiments.compare_models --dataset $$name --recipe full $(OPTIONS) || exit; \
+	done
 
 test: $(READY)
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)

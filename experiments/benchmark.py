@@ -1,16 +1,18 @@
-"""Times the features beside their alternatives, in one run on one machine.
+"""Times every feature beside its alternatives, in one run on one machine.
 
-    make benchmark [DATASET=coffee] [ARGS="--only graphs --rivals rivals/bin/python"]
+    make benchmark [DATASET=coffee] [ARGS="--only predicting,exports --rivals rivals/bin/python"]
 
-About five minutes on 2 cores. Run nothing else meanwhile.
+About half an hour on 2 cores. Run nothing else meanwhile.
 """
 
+import logging
+import os
+import shutil
 from dataclasses import asdict
 from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated
-from unittest.mock import patch
 
 import pandas as pd
 import typer
@@ -18,12 +20,15 @@ import typer
 from data_prep.catalogue import source_named
 from experiments.benchmarks.bench import Bench
 from experiments.study import RESULTS, Rivals
-from plant_models import PlantModelsError, cli
+from plant_models import PlantModelsError, cache_folder, cli
 from plant_models.backend import start
-from plant_models.data.sources import SAMPLE
+from plant_models.console import log
 from plant_models.files import read_table, write_table
+from plant_models.settings import SAMPLE
 
-PARTS = ("preparation", "graphs", "explanations", "training", "exports", "commands")
+PARTS = ("preparation", "training", "predicting", "explanations", "exports", "report")
+# Run only when it is named.
+GPU_PART = "gpu"
 
 
 def benchmark(
@@ -32,19 +37,26 @@ def benchmark(
     only: Annotated[str, typer.Option(help="Parts between commas. The others keep their results.")] = ",".join(PARTS),
     rivals: Rivals = None,
 ) -> None:
-    if not set(only.split(",")) <= set(PARTS):
-        raise PlantModelsError(f"--only takes {', '.join(PARTS)}.")
+    if not set(only.split(",")) <= {*PARTS, GPU_PART}:
+        raise PlantModelsError(f"--only takes {', '.join(PARTS)} and {GPU_PART}.")
     source, device, file = source_named(dataset, data), start(), RESULTS / "benchmark.csv"
-    for part in only.split(","):
-        with TemporaryDirectory() as scratch, patch.dict("os.environ"):
-            rows = import_module(f"experiments.benchmarks.{part}").measure(Bench(source, Path(scratch), rivals))
-            table = pd.DataFrame(map(asdict, rows))
-        table = table.assign(ratio=table["theirs"].astype(float) / table["ours"]).round(2)
-        print(table.to_string(index=False, na_rep=""), flush=True)
-        if dataset != SAMPLE:
-            table = table.assign(part=part, data=dataset, device=f"{device.name}, {device.cores} cores")
-            others = [read_table(file).loc[lambda kept, part=part: kept["part"] != part]] if file.exists() else []
-            write_table(file, pd.concat([*others, table]))
+    log.setLevel(logging.ERROR)
+    with TemporaryDirectory() as scratch:
+        # The benchmarks empty the cache, so they get their own, which starts with the weights already fetched.
+        if (weights := cache_folder() / "weights").exists():
+            shutil.copytree(weights, f"{scratch}/cache/weights")
+        os.environ["PLANT_MODELS_CACHE"] = f"{scratch}/cache"
+        bench = Bench(source, data, Path(scratch), rivals)
+        for part in only.split(","):
+            print(f"Timing {part}", flush=True)
+            table = pd.DataFrame(map(asdict, import_module(f"experiments.benchmarks.{part}").measure(bench)))
+            table.insert(6, "ratio", table["theirs"].astype(float) / table["ours"])
+            table = table.round(3)
+            print(table.to_string(index=False, na_rep=""), flush=True)
+            if dataset != SAMPLE:
+                table = table.assign(part=part, data=dataset, device=f"{device.name}, {device.cores} cores")
+                others = [read_table(file).loc[lambda kept, part=part: kept["part"] != part]] if file.exists() else []
+                write_table(file, pd.concat([*others, table]))
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ import plant_models
 from data_prep import coffee
 from data_prep.catalogue import DEFAULT_FOLDER
 from experiments.study import Study, run_study
-from plant_models.data.sources import SAMPLE
+from plant_models.settings import SAMPLE
 
 MODELS = ("cbam-vgg16", "plantxvit")
 # A default must be quick enough to run on a whole folder.

@@ -9,6 +9,7 @@ import subprocess
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,7 @@ from experiments.study import Study, run_study
 from plant_models import Run
 from plant_models.data.batches import gather
 from plant_models.data.dataset import prepare_dataset, split_dataset
+from plant_models.data.sources import Source
 from plant_models.evaluation.comparison import mean_interval, verdict
 from plant_models.files import atomic, read_arrays
 from plant_models.workflows.sweep_summary import correct_on_test
@@ -24,10 +26,10 @@ from plant_models.workflows.sweep_summary import correct_on_test
 OURS, RIVAL = "plantxvit-lite", "timm MobileNetV3-Large"
 
 
-def rival_of(study: Study, run: Run, python: Path) -> dict[str, np.ndarray]:
-    file = study.folder / f"timm_seed-{run.settings.seed}.npz"
+def finetune_timm(python: Path, source: Source, run: Run, seconds: float, file: Path) -> dict[str, Any]:
+    """The rival's results on `run`'s split, kept in `file`."""
     if not file.exists():
-        dataset = split_dataset(prepare_dataset(study.source, run.preparation), run.settings)
+        dataset = split_dataset(prepare_dataset(source, run.preparation), run.settings)
         with TemporaryDirectory() as scratch, atomic(file) as partial:
             np.savez(
                 photos := Path(scratch) / "photos.npz",
@@ -35,9 +37,14 @@ def rival_of(study: Study, run: Run, python: Path) -> dict[str, np.ndarray]:
                 labels=pd.Categorical(dataset.table["label"], run.classes).codes,
                 splits=dataset.table["split"].to_numpy(str),
             )
-            arguments = photos, run.table("history")["seconds"].sum(), run.settings.seed, partial
+            arguments = photos, seconds, run.settings.seed, partial
             subprocess.run([python, "-m", "experiments.rivals.timm_finetune", *map(str, arguments)], check=True)
     return read_arrays(file)
+
+
+def rival_of(study: Study, run: Run, python: Path) -> dict[str, Any]:
+    file = study.folder / f"timm_seed-{run.settings.seed}.npz"
+    return finetune_timm(python, study.source, run, run.table("history")["seconds"].sum(), file)
 
 
 def compare(study: Study) -> None:

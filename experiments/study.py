@@ -11,17 +11,17 @@ import typer
 import plant_models
 from data_prep.catalogue import DATA_SETS, source_named
 from plant_models import Sweep, cli
-from plant_models.data.sources import SAMPLE, Source
+from plant_models.data.sources import Source
 from plant_models.files import write_table, write_text
 from plant_models.reporting.tables import write_summary
 from plant_models.runs import folder_suffix
-from plant_models.settings import TrainOptions
+from plant_models.settings import SAMPLE, TrainOptions
 
 RESULTS = Path(__file__).parent / "results"
 # Enough to see a study work on the sample in minutes.
 _TRIAL = {"epochs": 4, "image_size": 72}
 
-Rivals = Annotated[Path | None, typer.Option(help="The Python of an environment with PyTorch, timm and Zennit.")]
+Rivals = Annotated[Path | None, typer.Option(help="The Python of the rivals' environment: see docs/architecture.md.")]
 Published = Callable[[pd.Series], float | None]
 
 

@@ -1,1 +1,1 @@
-"""Scripts for the rivals' own environment, which has PyTorch, timm and Zennit and not this package."""
+"""Scripts for the rivals' own environment, which has PyTorch, timm, Zennit and CleanVision and not this package."""

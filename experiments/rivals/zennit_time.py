@@ -7,18 +7,7 @@ import torch
 from torch import nn
 
 from experiments.rivals.torch_imports import zennit_composites
-
-
-def vgg16() -> nn.Module:
-    layers: list[nn.Module] = []
-    channels = 3
-    for filters, convolutions in ((64, 2), (128, 2), (256, 3), (512, 3), (512, 3)):
-        for _ in range(convolutions):
-            layers += [nn.Conv2d(channels, filters, 3, padding=1), nn.ReLU()]
-            nn.init.kaiming_normal_(layers[-2].weight)
-            channels = filters
-        layers.append(nn.MaxPool2d(2))
-    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(512, 4)).eval().requires_grad_(False)
+from experiments.rivals.torch_networks import vgg16
 
 
 def five_composites(network: nn.Module, photos: int) -> float:
@@ -31,5 +20,5 @@ def five_composites(network: nn.Module, photos: int) -> float:
 
 
 if __name__ == "__main__":
-    network = vgg16()
+    network = vgg16(4, gated=False).eval().requires_grad_(False)
     print(min(five_composites(network, int(sys.argv[1])) for _ in range(2)))

@@ -1,0 +1,15 @@
+"""`predict` or `evaluate` on a folder of photos: ACTION MODEL FOLDER."""
+
+import keras
+
+from experiments.baselines.common import photos_in, timed
+
+
+def answer(action: str, file: str, folder: str) -> None:
+    model = keras.saving.load_model(file)
+    model.compile(loss=keras.losses.SparseCategoricalCrossentropy(from_logits=True), metrics=["accuracy"])
+    getattr(model, action)(photos_in(folder, shuffle=False), verbose=0)
+
+
+if __name__ == "__main__":
+    timed(answer)
