@@ -151,7 +151,7 @@ _GRAPH = {
 }  # fmt: skip
 _GRAPH_PAPER = _GRAPH | {"node_features": "rgb", "width": 512, "epochs": 100, "learning_rate": 1e-3}
 _GRAPH_TUNED = _GRAPH | _TUNED | {
-    "node_features": "rich", "width": 96, "residual": True, "epochs": 40, "learning_rate": 2e-3,
+    "node_features": "rich", "width": 96, "residual": True, "segments": 150, "epochs": 25, "learning_rate": 2e-3,
 }  # fmt: skip
 
 
