@@ -21,7 +21,7 @@ RESULTS = Path(__file__).parent / "results"
 # Enough to see a study work on the sample in minutes.
 _TRIAL = {"epochs": 4, "image_size": 72}
 
-Rivals = Annotated[Path | None, typer.Option(help="The Python of the rivals' environment: see docs/architecture.md.")]
+Rivals = Annotated[Path | None, typer.Option(help="The Python of the rivals' environment: see docs/benchmarks.md.")]
 Published = Callable[[pd.Series], float | None]
 
 

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from plant_models.workflows.sweep import Sweep, sweep
     from plant_models.workflows.train import train
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "Audit", "Export", "PlantModelsError", "Predictor", "Run", "Sweep", "audit", "cache_folder", "cache_sizes",
     "clear_cache", "evaluate", "explain", "export", "predict", "score_heatmaps", "serve", "sweep", "train",

@@ -1,6 +1,8 @@
 """The `plant-models` command: it parses, calls the Python API, and prints."""
 
+import atexit
 import errno
+import gc
 import inspect
 import sys
 from collections.abc import Callable
@@ -264,6 +266,10 @@ def _fail_on_bad_photos(table: "pd.DataFrame") -> None:
 
 def run_command(command: Callable[[], object]) -> None:
     """Runs `command`, and ends with a message in place of a traceback for what a user can mend."""
+    # Importing TensorFlow and tracing make millions of objects that live on. Python would search them for garbage
+    # again and again, and once more at exit.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     # A name that the terminal's encoding lacks must not end the command.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

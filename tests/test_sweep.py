@@ -11,6 +11,7 @@ from scipy.stats import ttest_rel
 import plant_models
 from experiments import compare_segments, study
 from plant_models import PlantModelsError
+from plant_models.architectures.registry import ARCHITECTURES
 from plant_models.data import dataset
 from plant_models.data.cache import Store
 from plant_models.data.sources import read_source
@@ -52,6 +53,10 @@ def test_a_stopped_sweep_repeats_nothing_and_gives_the_same_table(leaves, tmp_pa
     assert not list(whole.folder.glob("runs/*/figures"))
     with pytest.raises(PlantModelsError, match="holds a sweep with"):
         plant_models.sweep(leaves / "photos", whole.folder, "gcn", **SMALL | {"epochs": 2})
+    monkeypatch.setitem(ARCHITECTURES["gcn"].recipes["paper"], "width", 8)
+    assert sweep("whole").summary.equals(whole.summary)
+    with pytest.raises(PlantModelsError, match="earlier form of the paper recipe"):
+        plant_models.sweep(leaves / "photos", whole.folder, "gcn", {"optimizer": ["sgd"]}, seeds=3, **SMALL)
 
 
 def test_folds_test_every_photo_and_a_failed_run_does_not_stop_the_rest(leaves, tmp_path):

@@ -60,7 +60,7 @@ def train(model: str, folder: str, epochs: str, runs: str, out: str) -> dict[str
         network.fit(training, validation_data=validation, epochs=int(epochs), verbose=0, callbacks=[clock])
         network.evaluate(held_out, verbose=0)
         network.save(f"{out}/model.keras", include_optimizer=False)
-    return {"seconds_a_photo": (ends[-1] - ends[-2]) / count} if len(ends) > 1 else {}
+    return {"seconds_a_photo": np.diff(ends).min() / count}
 
 
 if __name__ == "__main__":

@@ -44,8 +44,8 @@ def _train(bench: Bench, model: str, count: int) -> Iterator[Row]:
 
     run = Run.open(out)
     photos = run.metrics.loc["train", "n"]
-    # The second epoch: the first includes tracing, and VGG16's last one trains its frozen layers too.
-    ours = run.table("history")["seconds"][1] / photos
+    # The faster of the later epochs: the others include tracing or, for VGG16, training the frozen layers too.
+    ours = run.table("history")["seconds"][1:].min() / photos
     share = step_flops(run.settings, stages_of(run.settings)[0]) / ours / matmul_rate(run.settings.precision)
     row = Row(f"an epoch of {model}", f"{count:,}", "ms a photo", 1000 * ours, matmul_share=share)
     yield replace(row, against="plain fit", theirs=1000 * theirs.told["seconds_a_photo"])

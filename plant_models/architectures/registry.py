@@ -136,7 +136,7 @@ _EFFICIENTNET = Architecture(
     inputs="image",
     pretrained=Pretrained("timm/tf_efficientnetv2_b0.in1k", "efficientnet:TIMM_MODULES", "Apache 2.0"),
     recipes={
-        "quick": _EFFICIENTNET_TUNED | {"epochs": 6},
+        "quick": _EFFICIENTNET_TUNED | {"epochs": 6, "frozen_through": "block3b_add", "precision": "float32"},
         "full": _EFFICIENTNET_TUNED | {"epochs": 30},
     },
     heatmap_layer="top_activation",

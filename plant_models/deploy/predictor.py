@@ -81,4 +81,7 @@ class Predictor:
     def milliseconds(self, photo: Path) -> float:
         """The median time for one photo that is already prepared."""
         batch = collate([each.arrays for each in prepared_photos([photo], self.preparation)])
-        return 1000 * float(np.median(timeit.repeat(lambda: self.answer(batch), repeat=25, number=1)))
+        times: list[float] = []
+        while len(times) < 5 or sum(times) < 0.25:
+            times.append(timeit.timeit(lambda: self.answer(batch), number=1))
+        return 1000 * float(np.median(times))

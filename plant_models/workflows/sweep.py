@@ -1,7 +1,7 @@
 """`sweep`: settings crossed with seeds and models, on one split, with an honest verdict."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -13,7 +13,7 @@ from plant_models.data.dataset import Dataset, prepare_dataset, split_dataset
 from plant_models.data.sources import Data, Source, read_source
 from plant_models.errors import PlantModelsError
 from plant_models.files import refuse_occupied, write_json, write_table
-from plant_models.runs import FORMAT_VERSION, Run, is_finished, read_record
+from plant_models.runs import FORMAT_VERSION, Run, is_finished, is_run, read_record
 from plant_models.settings import Settings, TrainOptions
 from plant_models.training.recipes import resolve
 from plant_models.workflows.cluster import Runner, runner_for
@@ -72,6 +72,8 @@ def sweep(
             folder, record, split_dataset(prepare_dataset(source, (first := settings[jobs[0].name]).preparation), first)
         )
         pending = [job for job in jobs if not is_finished(folders[job.name])]
+        if pending:
+            _refuse_other_recipes(folder, {folders[name]: each for name, each in settings.items()})
         _announce(len(jobs), [settings[job.name] for job in pending], len(source.table), ray)
         calls = [(source, job, folders[job.name], device) for job in pending]
         errors = {}
@@ -127,6 +129,18 @@ def _claim(folder: Path, record: dict[str, Any], dataset: Dataset) -> None:
     if record.setdefault("data", dataset.fingerprint) != dataset.fingerprint:
         raise PlantModelsError(f"{folder} holds a sweep on other photos or labels. Name another folder with --out.")
     write_json(folder / "sweep.json", {"format_version": FORMAT_VERSION, **record})
+
+
+def _refuse_other_recipes(folder: Path, planned: Mapping[Path, Settings]) -> None:
+    """Runs made by another release's recipe must not be averaged with new ones."""
+    for path in filter(is_run, planned):
+        stored = Run.open(path, finished=False).settings
+        # The sample may have gone on with random weights.
+        if replace(stored, weights=planned[path].weights) != planned[path]:
+            raise PlantModelsError(
+                f"{path} was trained with an earlier form of the {stored.recipe} recipe, so no run can be added to "
+                f"{folder}. Name another folder with --out."
+            )
 
 
 def _announce(total: int, pending: list[Settings], photos: int, ray: str | None) -> None:
