@@ -1,4 +1,5 @@
 import shutil
+from itertools import count
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,9 @@ from plant_models import Run
 from plant_models.deploy import litert
 from plant_models.deploy.inference import litert_copy
 from plant_models.deploy.trained import load_model
+from plant_models.parallel import parallel_map
+
+_CHANGES = count()
 
 
 @pytest.fixture
@@ -17,7 +21,8 @@ def changed(lite_run, tmp_path):
     """The Lite run, with a model that now favours its first class."""
     shutil.copytree(lite_run.folder, tmp_path / "run")
     model = load_model(run := Run.open(tmp_path / "run"))
-    model.get_layer("logits").bias.assign([50 + len(tmp_path.name), 0, 0, 0])
+    # Unlike any other test's, so that its copy is not in the cache.
+    model.get_layer("logits").bias.assign([50 + next(_CHANGES), 0, 0, 0])
     model.save(run.model_file)
     return run
 
@@ -43,3 +48,16 @@ def test_a_copy_that_disagrees_with_keras_is_not_used(lite_run, changed, monkeyp
     monkeypatch.setattr(litert, "convert", lambda *_: other)
     assert litert_copy(changed) is None
     assert set(plant_models.predict(changed, "sample")["label"]) == {changed.classes[0]}
+
+
+def test_predicting_needs_no_cache_that_can_be_written(lite_run, leaves, tmp_path, monkeypatch):
+    expected = probabilities(plant_models.predict(lite_run, leaves / "photos"))
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("PLANT_MODELS_CACHE", str(tmp_path / "file"))
+    np.testing.assert_allclose(probabilities(plant_models.predict(lite_run, leaves / "photos")), expected, atol=1e-4)
+
+
+def test_threads_can_share_a_predictor(lite_run):
+    predictor, stored = plant_models.Predictor.open(lite_run), probabilities(lite_run.table("predictions"))
+    for table in parallel_map(lambda _: plant_models.predict(predictor, "sample"), range(4)):
+        np.testing.assert_allclose(probabilities(table), stored, atol=1e-4)

@@ -1,8 +1,10 @@
 """Spektral's GCN and GAT layers on Keras 3, and the layers around them for padded batches."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import keras
+import numpy as np
 from keras import layers, ops
 from spektral.layers import GATConv, GCNConv
 
@@ -58,8 +60,8 @@ class Standardise(layers.Layer):
         self.mean = self.add_weight(name="mean", shape=input_shape[-1:], initializer="zeros", trainable=False)
         self.deviation = self.add_weight(name="deviation", shape=input_shape[-1:], initializer="ones", trainable=False)
 
-    def fit_to(self, batch: dict[str, Any]) -> None:
-        nodes = batch["nodes"][batch["present"] > 0]
+    def fit_to(self, photos: Iterable[dict[str, Any]]) -> None:
+        nodes = np.concatenate([photo["nodes"] for photo in photos])
         self.mean.assign(nodes.mean(axis=0))
         self.deviation.assign(nodes.std(axis=0) + 1e-3)
 

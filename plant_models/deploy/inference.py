@@ -35,16 +35,18 @@ def fastest_network(run: Run, model: Any = None) -> Answering:
 
 def litert_copy(run: Run, model: Any = None) -> Path | None:
     """Made on first use, for an image model on a CPU."""
-    architecture = architecture_of(run.settings.model)
-    if architecture.inputs != "image" or not find_spec("ai_edge_litert") or run.model_file.stat().st_size > _MOST_BYTES:
+    if architecture_of(run.settings.model).inputs != "image" or not find_spec("ai_edge_litert"):
         return None
-    # A copy made while the GPU was hidden must not keep later commands off it.
-    key = key_of(file_digest(run.model_file), run.settings.model, __version__, os.environ.get("CUDA_VISIBLE_DEVICES"))
-    name = f"networks/{key}.tflite"
-    if not (cache_folder() / name).exists() and (backend.start().gpus or backend.start().backend != "tensorflow"):
-        return None
-    copy = build_once(name, lambda file: _write_copy(run, model or load_model(run), file))
-    return copy if copy.stat().st_size else None
+    with suppress(OSError):  # predicting must not need a cache that can be written
+        if run.model_file.stat().st_size > _MOST_BYTES:
+            return None
+        # A copy made while the GPU was hidden must not keep later commands off it.
+        key = key_of(file_digest(run.model_file), run.settings.model, __version__, os.getenv("CUDA_VISIBLE_DEVICES"))
+        name = f"networks/{key}.tflite"
+        if (cache_folder() / name).exists() or (backend.start().backend, backend.start().gpus) == ("tensorflow", 0):
+            copy = build_once(name, lambda file: _write_copy(run, model or load_model(run), file))
+            return copy if copy.stat().st_size else None
+    return None
 
 
 def _write_copy(run: Run, model: Any, file: Path) -> None:

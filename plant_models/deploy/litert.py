@@ -3,6 +3,7 @@
 import json
 import zipfile
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -45,10 +46,12 @@ def load(file: Path) -> Answering:
     with backend.held_output():
         interpreter = Interpreter(model_content=file.read_bytes(), num_threads=core_count())
         interpreter.allocate_tensors()
-    run = interpreter.get_signature_runner()
+    # An interpreter holds one photo's tensors, so threads take turns.
+    run, turn = interpreter.get_signature_runner(), Lock()
 
     def answer(batch: Arrays) -> Arrays:
-        answers = [run(prepared=image[None]) for image in batch["image"]]
+        with turn:
+            answers = [run(prepared=image[None]) for image in batch["image"]]
         return {name: np.concatenate([each[name] for each in answers]) for name in answers[0]}
 
     return answer

@@ -55,9 +55,14 @@ class Calibration:
 
     def distance(self, features: Any, ops: Any = np) -> Any:
         """1 is the limit."""
-        whitened = ops.matmul((features - self.mean) / self.deviation, self.whitening)
-        nearest = ops.min((self.centres**2).sum(axis=0) - 2 * ops.matmul(whitened, self.centres), axis=-1)
+        whitened = _product((features - self.mean) / self.deviation, self.whitening, ops)
+        nearest = ops.min((self.centres**2).sum(axis=0) - 2 * _product(whitened, self.centres, ops), axis=-1)
         return (ops.sum(whitened * whitened, axis=-1) + nearest) / self.limit
+
+
+def _product(rows: Any, matrix: np.ndarray, ops: Any) -> Any:
+    # For one batch, BLAS would wake its threads, which then spin on the cores that the network needs.
+    return np.einsum("pi,ij->pj", rows, matrix) if ops is np and len(rows) <= 64 else ops.matmul(rows, matrix)
 
 
 def temperature_of(calibration: Calibration | None) -> float:

@@ -13,7 +13,7 @@ import pandas as pd
 from plant_models.architectures.networks import pretrained_modules
 from plant_models.backend import start
 from plant_models.console import duration, log, progress
-from plant_models.data.batches import TrainingBatches, gather, in_order
+from plant_models.data.batches import TrainingBatches, in_order
 from plant_models.data.dataset import Dataset
 from plant_models.errors import PlantModelsError
 from plant_models.evaluation.metrics import losses, softmax
@@ -33,7 +33,7 @@ def fit(network: keras.Model, dataset: Dataset, settings: Settings, checkpoint_f
     train, val = (table[table["split"] == part].sort_values(["digest", "index"]) for part in ("train", "val"))
     for layer in network.layers:
         if hasattr(layer, "fit_to"):
-            layer.fit_to(gather(dataset.store, train["digest"][:_PHOTOS_FOR_STATISTICS]))
+            layer.fit_to(dataset.store[digest] for digest in train["digest"][:_PHOTOS_FOR_STATISTICS])
     state = Checkpoint.load(checkpoint_file)
     if state.history:
         log.info(f"Resuming after epoch {len(state.history)} of {settings.epochs}.")
