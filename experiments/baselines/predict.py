@@ -2,13 +2,13 @@
 
 import keras
 
-from experiments.baselines.common import photos_in, timed
+from experiments.baselines.common import photos_in, timed, without_autotuning
 
 
 def answer(action: str, file: str, folder: str) -> None:
     model = keras.saving.load_model(file)
     model.compile(loss=keras.losses.SparseCategoricalCrossentropy(from_logits=True), metrics=["accuracy"])
-    getattr(model, action)(photos_in(folder, shuffle=False), verbose=0)
+    getattr(model, action)(without_autotuning(photos_in(folder, shuffle=False)), verbose=0)
 
 
 if __name__ == "__main__":

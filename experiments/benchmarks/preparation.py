@@ -14,7 +14,7 @@ from skimage.segmentation import slic
 
 from data_prep.catalogue import source_named
 from data_prep.data_set import DataMissing
-from experiments.baselines.common import photos_in
+from experiments.baselines.common import photos_in, without_autotuning
 from experiments.benchmarks.bench import LARGE, SMALL, Bench, Row, cost_of, seconds
 from plant_models.data.dataset import prepare_dataset
 from plant_models.data.graphs import COMPACTNESS, build_graph
@@ -74,7 +74,7 @@ def _prepare(bench: Bench, folder: Path) -> None:
 
 
 def _plain_pass(folder: Path) -> None:
-    list(photos_in(str(folder)))
+    list(without_autotuning(photos_in(str(folder))))
 
 
 def _graphs(bench: Bench) -> Iterator[Row]:
