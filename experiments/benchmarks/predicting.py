@@ -31,7 +31,7 @@ _BATCH = 32
 
 def measure(bench: Bench) -> Iterator[Row]:
     yield command_row(
-        "--help", "", cost_of(*COMMAND, "--help"), "import keras", cost_of(sys.executable, "-c", "import keras")
+        "start-up", "", cost_of(*COMMAND, "--help"), "import keras", cost_of(sys.executable, "-c", "import keras")
     )
     few, many = bench.linked(SMALL // 5, SMALL), bench.linked(LARGE, SMALL)
     large = [enlarged(bench, count, TWELVE_MEGAPIXELS) for count in (20, 200)]
