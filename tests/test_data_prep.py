@@ -1,6 +1,7 @@
 import hashlib
 import json
 import shutil
+import tarfile
 import threading
 from dataclasses import replace
 from functools import partial
@@ -82,10 +83,15 @@ def test_plantvillages_leaf_maps_become_groups(tmp_path):
     assert list(source_named("grape", tmp_path).table["group"]) == ["Grape___rot/7", "", "Grape___rot/7"]
 
 
-def test_the_users_own_archive_in_coffees_layout(tmp_path):
+def test_the_users_own_archive_in_coffees_layout(tmp_path, monkeypatch):
     inside = write_photos(tmp_path / "lara/classification/dataset", [f"leaf/{number}.jpg" for number in (1, 2, 3)])
     (inside / "dataset-full.csv").write_text("id,predominant_stress,rust\n1,2,1\n2,0,0\n3,5,1\n")
-    targets.get("coffee", tmp_path / "data", Path(shutil.make_archive(tmp_path / "lara", "gztar", tmp_path, "lara")))
+    archive = Path(shutil.make_archive(tmp_path / "lara", "gztar", tmp_path, "lara"))
+    with monkeypatch.context() as earlier_python:
+        earlier_python.delattr(tarfile, "data_filter", raising=False)
+        with pytest.raises(PlantModelsError, match="give the folder as ARCHIVE"):
+            targets.get("coffee", tmp_path / "data", archive)
+    targets.get("coffee", tmp_path / "data", archive if hasattr(tarfile, "data_filter") else tmp_path / "lara")
     assert list(source_named("coffee", tmp_path / "data").table["label"]) == ["rust", "healthy"]
 
 
