@@ -32,22 +32,23 @@ def matmul_rate(precision: str = "float32") -> float:
     return 2 * _SIDE**3 / min(min(timeit.repeat(product, repeat=5, number=1)) for product in products)
 
 
+def with_stopwatch(function: Callable[..., Any], calls: list[float]) -> Callable[..., Any]:
+    """`function`, adding the seconds of each call to `calls`."""
+
+    def call(*arguments: Any) -> Any:
+        began = time.perf_counter()
+        result = function(*arguments)
+        calls.append(time.perf_counter() - began)
+        return result
+
+    return call
+
+
 def _run_with_stopwatch() -> None:
     calls: list[float] = []
 
     def watching(make: Callable[..., Any]) -> Callable[..., Any]:
-        def made(*arguments: Any) -> Callable[..., Any]:
-            model = make(*arguments)
-
-            def call(*inputs: Any) -> Any:
-                began = time.perf_counter()
-                outputs = model(*inputs)
-                calls.append(time.perf_counter() - began)
-                return outputs
-
-            return call
-
-        return made
+        return lambda *arguments: with_stopwatch(make(*arguments), calls)
 
     # The lower quartile, so that tracing, and waiting for a core that is reading photos, count against the command.
     atexit.register(lambda: print(json.dumps({"arithmetic": len(calls) * np.quantile(calls, 0.25)})))
