@@ -52,7 +52,7 @@ def benchmark(
             table = pd.DataFrame(map(asdict, import_module(f"experiments.benchmarks.{part}").measure(bench)))
             table.insert(6, "ratio", table["theirs"].astype(float) / table["ours"])
             table = table.round(3)
-            print(table.to_string(index=False, na_rep=""), flush=True)
+            print(table.fillna(float("nan")).to_string(index=False, na_rep=""), flush=True)
             if dataset != SAMPLE:
                 table = table.assign(part=part, data=dataset, device=f"{device.name}, {device.cores} cores")
                 others = [read_table(file).loc[lambda kept, part=part: kept["part"] != part]] if file.exists() else []
