@@ -15,15 +15,6 @@ def photos_in(folder: str, size: int = 224, **options: Any) -> Any:
     return keras.utils.image_dataset_from_directory(folder, image_size=(size, size), verbose=False, **options)
 
 
-def without_autotuning(photos: Any) -> Any:
-    """Its thread sleeps for doubling periods, and a short pass may wait as long again for it. That would flatter us."""
-    import tensorflow as tf
-
-    options = tf.data.Options()
-    options.autotune.enabled = False
-    return photos.with_options(options)
-
-
 def timed(job: Callable[..., dict[str, float] | None]) -> None:
     began = time.perf_counter()
     told = job(*sys.argv[1:]) or {}

@@ -2,7 +2,8 @@
 
 import keras
 
-from experiments.baselines.common import photos_in, timed, without_autotuning
+from experiments.baselines.common import photos_in, timed
+from plant_models.data.batches import without_autotuning
 
 
 def answer(action: str, file: str, folder: str) -> None:

@@ -15,16 +15,14 @@ import numpy as np
 
 import plant_models
 from experiments.baselines.train import compiled_network, plain_settings
-from experiments.benchmarks.arithmetic import matmul_rate
 from experiments.benchmarks.bench import Bench, Row, cost_of, seconds
+from experiments.benchmarks.training import epoch_row
 from plant_models import PlantModelsError, Run
 from plant_models.architectures.networks import build_network
 from plant_models.backend import start
 from plant_models.data.batches import collate
 from plant_models.data.stream import prepared_photos
 from plant_models.training import loop
-from plant_models.training.estimate import step_flops
-from plant_models.training.stages import stages_of
 
 _BUSY = ["nvidia-smi", "--query-gpu=utilization.gpu", "--format=csv,noheader,nounits"]
 
@@ -37,9 +35,7 @@ def measure(bench: Bench) -> Iterator[Row]:
                 bench.linked(count), model, bench.folder(), figures=False, recipe="full", epochs=epochs
             )
         photos = int(run.metrics.loc["train", "n"])
-        ours = run.table("history")["seconds"][1:].median() / photos
-        share = step_flops(run.settings, stages_of(run.settings)[0]) / ours / matmul_rate(run.settings.precision)
-        row = Row(f"an epoch of {model}, full", f"{photos:,}", "ms a photo", 1000 * ours, matmul_share=share)
+        row = epoch_row(f"an epoch of {model}, full", f"{photos:,}", run, run.table("history")["seconds"][1:].median())
         yield replace(row, against="plain fit", theirs=1000 * _plain_fit(bench, model, photos))
         if bench.rivals:
             yield replace(row, against="PyTorch, compiled", theirs=1000 * _pytorch(bench, run, photos))

@@ -14,8 +14,9 @@ from skimage.segmentation import slic
 
 from data_prep.catalogue import source_named
 from data_prep.data_set import DataMissing
-from experiments.baselines.common import photos_in, without_autotuning
+from experiments.baselines.common import photos_in
 from experiments.benchmarks.bench import LARGE, SMALL, Bench, Row, cost_of, seconds
+from plant_models.data.batches import without_autotuning
 from plant_models.data.dataset import prepare_dataset
 from plant_models.data.graphs import COMPACTNESS, build_graph
 from plant_models.data.photos import photos_under, read_photo

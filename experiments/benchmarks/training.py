@@ -34,6 +34,13 @@ def measure(bench: Bench) -> Iterator[Row]:
         yield from bench.both_ways(what, size, "plain fit", theirs, "sweep", folder, **options)
 
 
+def epoch_row(what: str, size: str, run: Run, seconds: float) -> Row:
+    """For an epoch of `run`'s first stage that took `seconds`."""
+    a_photo = seconds / run.metrics.loc["train", "n"]
+    share = step_flops(run.settings, stages_of(run.settings)[0]) / a_photo / matmul_rate(run.settings.precision)
+    return Row(what, size, "ms a photo", 1000 * a_photo, matmul_share=share)
+
+
 def _train(bench: Bench, model: str, count: int) -> Iterator[Row]:
     what, size, folder, out = f"train {model}", f"{count:,}, {_EPOCHS} epochs", bench.linked(count), bench.folder()
     options = {"model": model, "epochs": _EPOCHS, "figures": False}
@@ -45,9 +52,7 @@ def _train(bench: Bench, model: str, count: int) -> Iterator[Row]:
     run = Run.open(out)
     photos = run.metrics.loc["train", "n"]
     # The faster of the later epochs: the others include tracing or, for VGG16, training the frozen layers too.
-    ours = run.table("history")["seconds"][1:].min() / photos
-    share = step_flops(run.settings, stages_of(run.settings)[0]) / ours / matmul_rate(run.settings.precision)
-    row = Row(f"an epoch of {model}", f"{count:,}", "ms a photo", 1000 * ours, matmul_share=share)
+    row = epoch_row(f"an epoch of {model}", f"{count:,}", run, run.table("history")["seconds"][1:].min())
     yield replace(row, against="plain fit", theirs=1000 * theirs.told["seconds_a_photo"])
     if bench.rivals and (model, count) == ("plantxvit-lite", LARGE):
         timm = finetune_timm(bench.rivals, read_source(folder), run, _TIMM_SECONDS, bench.folder() / "timm.npz")

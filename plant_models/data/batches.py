@@ -98,11 +98,17 @@ class TrainingBatches:
             named = zip(example, values, strict=True)
             return _inputs_and_labels({name: tf.ensure_shape(value, shapes[name]) for name, value in named})
 
-        # Autotuning's thread sleeps for doubling periods, and the end of an epoch would wait for it to wake.
-        options = tf.data.Options()
-        options.autotune.enabled = False
-        steps = tf.data.Dataset.range(len(plan)).with_options(options)
+        steps = without_autotuning(tf.data.Dataset.range(len(plan)))
         return steps.map(tf.autograph.experimental.do_not_convert(tensors), num_parallel_calls=4).prefetch(2)
+
+
+def without_autotuning(dataset: Any) -> Any:
+    """Its thread sleeps for doubling periods, and the end of a pass would wait for it to wake."""
+    import tensorflow as tf
+
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    return dataset.with_options(options)
 
 
 def _inputs_and_labels(batch: dict[str, Any]) -> tuple[dict[str, Any], Any]:

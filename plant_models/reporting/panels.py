@@ -35,10 +35,11 @@ class Explained:
             regions = batch["regions"][index]
             outlined = overlays.with_boundaries(display, regions)
             joined = overlays.with_edges(outlined, regions, batch["adjacency"][index])
-            captions = f"{regions.max() + 1} superpixels", "their graph"
-            return {
-                "segmentation": [overlays.captioned(outlined, captions[:1]), overlays.captioned(joined, captions[1:])]
-            }
+            row = [
+                overlays.captioned(outlined, [f"{regions.max() + 1} superpixels"]),
+                overlays.captioned(joined, ["their graph"]),
+            ]
+            return {"segmentation": row}
         stages = [_stage_panel(display, stage, *gates) for stage, gates in self._gates().items()]
         return {"stages": stages} if stages else {}
 
