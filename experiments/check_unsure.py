@@ -20,7 +20,7 @@ from data_prep.catalogue import source_named
 from data_prep.data_set import DataMissing
 from experiments.compare_models import MODELS
 from experiments.study import Study, run_study
-from plant_models.data.photos import photos_under
+from plant_models.data.photo_files import photos_under
 
 OTHER_CROPS = ("sugarcane", "coffee")
 PHOTOS_OF_EACH = 300

@@ -1,7 +1,8 @@
 """What a user may ask for, and the resolved settings that a run records."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TypedDict
+from typing import Any, TypedDict
 
 SAMPLE = "sample"  # as data, the leaves that are drawn by code
 OPTIMIZERS = ("sgd", "rmsprop", "adamax", "adam", "nadam")
@@ -13,6 +14,10 @@ class DataOptions(TypedDict, total=False):
 
     photo_column: str
     label_column: str
+
+
+def data_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if name in DataOptions.__optional_keys__}
 
 
 class TrainOptions(DataOptions, total=False):

@@ -19,7 +19,8 @@ from experiments.benchmarks.bench import LARGE, SMALL, Bench, Row, cost_of, seco
 from plant_models.data.batches import without_autotuning
 from plant_models.data.dataset import prepare_dataset
 from plant_models.data.graphs import COMPACTNESS, build_graph
-from plant_models.data.photos import photos_under, read_photo
+from plant_models.data.photo_files import photos_under
+from plant_models.data.photos import read_photo
 from plant_models.data.preparation import resize
 from plant_models.data.sources import read_source
 from plant_models.parallel import parallel_map

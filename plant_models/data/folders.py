@@ -7,7 +7,7 @@ import pandas as pd
 
 from plant_models.console import log
 from plant_models.data.label_files import PART_NAMES, read_label_files
-from plant_models.data.photos import is_hidden, is_photo, photos_under
+from plant_models.data.photo_files import is_hidden, is_photo, photos_under
 from plant_models.errors import PlantModelsError, some
 
 _VIEW_NAMES = {"color", "colour", "grayscale", "segmented", "images", "masks", "annotations"}

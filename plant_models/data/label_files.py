@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 import pandas as pd
 
 from plant_models.console import log
-from plant_models.data.photos import is_photo, photos_under
+from plant_models.data.photo_files import is_photo, photos_under
 from plant_models.errors import PlantModelsError, some
 
 PART_NAMES = {

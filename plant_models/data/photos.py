@@ -1,8 +1,6 @@
-"""Finding photos and reading them. Training and prediction both read through `read_photo`."""
+"""Reading a photo. Training and prediction both read through `read_photo`."""
 
-import os
 import warnings
-from collections.abc import Iterator
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -10,35 +8,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
+from plant_models.data.photo_files import HEIC_SUFFIXES
 from plant_models.errors import UnreadablePhoto
 
 MAX_PIXELS = 250_000_000
-HEIC_SUFFIXES = {".heic", ".heif"}
-PHOTO_SUFFIXES = HEIC_SUFFIXES | {
-    ".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".tif", ".tiff", ".webp", ".bmp", ".avif", ".gif",
-}  # fmt: skip
-
-
-def is_hidden(name: str) -> bool:
-    """Whether a file or folder was left by an operating system or an editor."""
-    return name.startswith(".") or name in ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
-
-
-def is_photo(name: str) -> bool:
-    return os.path.splitext(name)[1].lower() in PHOTO_SUFFIXES and not is_hidden(name)
-
-
-def photos_under(folder: Path, _above: tuple[Path, ...] = ()) -> Iterator[Path]:
-    """Every photo below `folder`, in name order. Links are followed, but never in a circle."""
-    real = folder.resolve()
-    if real in _above:
-        return
-    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-        if entry.is_dir():
-            if not is_hidden(entry.name):
-                yield from photos_under(Path(entry.path), (*_above, real))
-        elif is_photo(entry.name):
-            yield Path(entry.path)
 
 
 def read_photo(path: Path, needed: int | None = None) -> Image.Image:

@@ -8,7 +8,8 @@ import numpy as np
 from PIL import Image
 
 from plant_models.data.cache import Arrays
-from plant_models.data.photos import photos_under, read_photo
+from plant_models.data.photo_files import photos_under
+from plant_models.data.photos import read_photo
 from plant_models.data.preparation import decoding_size, prepare
 from plant_models.data.sources import source_root
 from plant_models.errors import PlantModelsError, UnreadablePhoto

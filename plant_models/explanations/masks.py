@@ -6,7 +6,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from plant_models.data.photos import photos_under, read_photo
+from plant_models.data.photo_files import photos_under
+from plant_models.data.photos import read_photo
 from plant_models.errors import PlantModelsError
 
 # Maps of every model are compared with masks at this size.

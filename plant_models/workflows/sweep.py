@@ -14,7 +14,7 @@ from plant_models.data.sources import Data, Source, read_source
 from plant_models.errors import PlantModelsError
 from plant_models.files import refuse_occupied, write_json, write_table
 from plant_models.runs import FORMAT_VERSION, Run, is_finished, is_run, read_record
-from plant_models.settings import Settings, TrainOptions
+from plant_models.settings import Settings, TrainOptions, data_options
 from plant_models.training.recipes import resolve
 from plant_models.workflows.cluster import Runner, runner_for
 from plant_models.workflows.sweep_plan import Job, plan_jobs
@@ -60,7 +60,7 @@ def sweep(
         options: Settings that all runs share.
     """
     jobs = plan_jobs(model.split(",") if isinstance(model, str) else model, vary or {}, seeds, folds, options)
-    source = read_source(data, options.get("photo_column"), options.get("label_column"))
+    source = read_source(data, **data_options(options))
     folder = Path(out)
     folders = {job.name: folder.absolute() / "runs" / job.name for job in jobs}
 

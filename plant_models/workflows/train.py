@@ -16,7 +16,7 @@ from plant_models.deploy.inference import keras_network, litert_copy
 from plant_models.errors import PlantModelsError, WeightsUnavailable
 from plant_models.files import atomic, remove, write_arrays, write_table
 from plant_models.runs import Run
-from plant_models.settings import SAMPLE, Settings, TrainOptions
+from plant_models.settings import SAMPLE, Settings, TrainOptions, data_options
 from plant_models.training.recipes import check_options
 from plant_models.workflows.report import write_report
 from plant_models.workflows.run_folder import (
@@ -54,7 +54,7 @@ def train(
         >>> train("sample", epochs=4).metrics.loc["test", "accuracy"]
     """
     check_options(model, options)
-    source = read_source(data, options.get("photo_column"), options.get("label_column"))
+    source = read_source(data, **data_options(options))
     folder = Path(out) if out else default_folder(model, source.name, options)
     run = train_source(source, model, folder, options, overwrite, figures)
     litert_copy(run)  # now, while TensorFlow is loaded, so that the first prediction is fast too
