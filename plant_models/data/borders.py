@@ -25,6 +25,8 @@ def border_accuracy(borders: np.ndarray, labels: np.ndarray, groups: np.ndarray)
     features = np.hstack([*spread, *colours.mean(axis=2).swapaxes(0, 1), *colours.std(axis=2).swapaxes(0, 1)])
     # Groups are named by a hash, so their order is as good as random.
     folds = np.unique(groups, return_inverse=True)[1] % _FOLDS
+    # scikit-learn cannot balance classes whose names are numbers written as text.
+    labels = np.unique(labels, return_inverse=True)[1]
     correct = np.zeros(len(labels), bool)
     for tested in (folds == fold for fold in range(_FOLDS)):
         if tested.any() and not tested.all():
