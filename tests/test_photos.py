@@ -1,4 +1,7 @@
+import os
 import struct
+import subprocess
+import sys
 import zlib
 
 import numpy as np
@@ -7,6 +10,7 @@ from conftest import picture
 from PIL import Image
 
 from plant_models.data import photos
+from plant_models.data.photo_files import photos_under
 from plant_models.data.photos import read_photo
 from plant_models.data.preparation import resize
 from plant_models.data.sample import draw_leaf
@@ -55,7 +59,7 @@ def test_exif_orientation_is_applied(tmp_path, orientation, stored, name):
 def test_ordinary_forms_give_the_same_picture(tmp_path, name, mode, options):
     photos._set_up_pillow()
     UPRIGHT.convert(mode).save(tmp_path / name, **options)
-    assert list(photos.photos_under(tmp_path)) == [tmp_path / name]
+    assert list(photos_under(tmp_path)) == [tmp_path / name]
     assert distance(tmp_path / name) < 5
 
 
@@ -126,3 +130,65 @@ def test_heic_without_its_extra_names_the_extra(tmp_path, monkeypatch):
     (tmp_path / "a.heic").write_bytes(b"not readable without the plug-in")
     with pytest.raises(UnreadablePhoto, match="heic extra"):
         read_photo(tmp_path / "a.heic")
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [(282, 2, 3, b"72"), (271, 3, 1, b"\x07"), (34665, 2, 2, b"x"), (34853, 4, 1, b"\xff\xff"), (296, 99, 1, b"")],
+)
+@pytest.mark.parametrize("name", ["a.jpg", "a.png", "a.webp"])
+def test_an_odd_exif_tag_does_no_harm(tmp_path, name, odd):
+    tags = b"".join(struct.pack("<HHI4s", *tag) for tag in [(274, 3, 1, b"\x06"), odd])
+    exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + tags + bytes(4)
+    UPRIGHT.transpose(T.ROTATE_90).save(tmp_path / name, exif=exif, quality=95)
+    assert distance(tmp_path / name) < 4
+
+
+@pytest.mark.parametrize("bits", [10, 12, 14])
+@pytest.mark.parametrize("name", ["a.png", "a.tif"])
+@pytest.mark.parametrize("mode", ["L", "RGB"])
+def test_a_sensors_bits_are_scaled_to_full_brightness(tmp_path, messages, bits, name, mode):
+    import cv2
+
+    samples = np.atleast_3d(UPRIGHT.convert(mode))[..., ::-1].astype(np.uint16)
+    cv2.imwrite(str(tmp_path / name), samples << (bits - 8))
+    assert distance(tmp_path / name, UPRIGHT.convert(mode)) == 0
+    assert f"only {bits} of their 16 bits" in messages.text
+
+
+@pytest.mark.parametrize("planar", [False, True])
+def test_a_sideways_twelve_bit_tiff_is_turned_once(tmp_path, planar):
+    import tifffile
+
+    samples = np.asarray(UPRIGHT.transpose(T.ROTATE_90)).astype(np.uint16) * 16
+    samples = np.moveaxis(samples, -1, 0) if planar else samples
+    tifffile.imwrite(tmp_path / "a.tif", samples, photometric="rgb", extratags=[(274, 3, 1, 6)])
+    assert distance(tmp_path / "a.tif") == 0
+
+
+def test_a_large_picture_is_reduced_in_strips(tmp_path, monkeypatch):
+    monkeypatch.setattr(photos, "LARGE_PIXELS", 1000)
+    UPRIGHT.convert("RGBA").save(tmp_path / "a.png")
+    assert read_photo(tmp_path / "a.png", 12).tobytes() == UPRIGHT.reduce(3).tobytes()
+    assert read_photo(tmp_path / "a.png").size == UPRIGHT.size
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="limits the address space")
+@pytest.mark.parametrize(("spare", "errors"), [(330, ["", ""]), (120, ["a.png: there is not enough", "b.png: there"])])
+def test_large_pictures_need_the_memory_of_one_or_are_named(tmp_path, spare, errors):
+    Image.new("RGB", (8000, 6000), "green").save(tmp_path / "a.png", compress_level=1)  # 192 MB when decoded
+    (tmp_path / "b.png").hardlink_to(tmp_path / "a.png")
+    script = f"""
+import resource
+from pathlib import Path
+from plant_models.data.stream import prepared_photos
+from plant_models.settings import Preparation
+used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (used + {spare} * 10**6,) * 2)
+for photo in prepared_photos(sorted(Path({str(tmp_path)!r}).iterdir()), Preparation(32)):
+    print(photo.error)
+"""
+    environment = os.environ | {"MALLOC_ARENA_MAX": "1"}
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True, env=environment)
+    for line, error in zip(done.stdout.splitlines(), errors, strict=True):
+        assert error in line and bool(error) == bool(line)
