@@ -14,7 +14,7 @@ def read(folder: Path) -> Source:
     labels = find_inside(folder, "dataset-full.csv")
     if labels is None:
         return read_source(folder)
-    source = read_source(labels, label_column="predominant_stress")
+    source = read_source(labels, photo_column="id", label_column="predominant_stress")
     table = source.table[source.table["label"].isin(_STRESSES)]
     return replace(source, table=table.assign(label=table["label"].map(_STRESSES)).reset_index(drop=True))
 

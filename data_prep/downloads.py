@@ -43,11 +43,11 @@ def fetch(url: str, file: Path, sha256: str | None = None) -> Path:
         ) from None
 
 
-def zips(*urls: str, sha256: str | None = None) -> Callable[[Path], None]:
+def zips(*urls: str, sha256: str | None = None, encoding: str = "utf-8") -> Callable[[Path], None]:
     def download(folder: Path) -> None:
         for url in urls:
             with TemporaryDirectory(dir=folder.parent) as scratch:
-                unzip(fetch(url, Path(scratch, "download.zip"), sha256), folder)
+                unzip(fetch(url, Path(scratch, "download.zip"), sha256), folder, encoding)
 
     return download
 

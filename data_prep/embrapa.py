@@ -25,7 +25,7 @@ def download(folder: Path, listing: str = LISTING) -> None:
             # Names inside the zips can be garbled, so the class is named from the listing.
             target = folder / re.sub(r"[^\w ()-]", "_", cropped[1])
             target.mkdir(parents=True, exist_ok=True)
-            zips(urljoin(listing, archive["bsLink"]))(target)
+            zips(urljoin(listing, archive["bsLink"]), encoding="cp437")(target)
             # A zip's own folders are not classes.
             for number, file in enumerate(sorted(file for file in target.glob("*/**/*") if file.is_file())):
                 file.rename(target / (f"{number}_{file.name}" if (target / file.name).exists() else file.name))

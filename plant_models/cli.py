@@ -43,8 +43,13 @@ _SETTING_HELP = {
     "precision": f"{', '.join(PRECISIONS)}. Default: the fastest on this device.",
     "seed": "Decides the split, the starting weights and the batches. Default: 0.",
     "split_seed": "Decides the split alone. Default: the seed.",
-    "photo_column": "The column of a label CSV that names the photo.",
-    "label_column": "The column of a label CSV that holds the label.",
+    "photo_column": "The column of a label file that names the photo.",
+    "label_column": "The column that holds the label, or the 0/1 columns of the classes with commas between.",
+    "group_column": "The column that names photos of one leaf, plant or field, which stay together; or none.",
+    "split_column": "The column that says train, val or test; or none.",
+    "sheet": "The sheet of a workbook that holds the labels.",
+    "class_folders": "Which folders name the classes in a layout such as crop/disease: outer, inner or both.",
+    "literal_labels": "Take labels as written: NA and unknown are classes, and 'rust, scab' is one name.",
 }
 
 Data = Annotated[str, Argument(help="A folder, a label CSV, a zip, or 'sample'.")]

@@ -10,10 +10,15 @@ PRECISIONS = ("float32", "mixed_bfloat16", "mixed_float16")
 
 
 class DataOptions(TypedDict, total=False):
-    """Picks the columns of a label CSV whose header leaves them in doubt."""
+    """Settles what a label file or a folder layout leaves in doubt."""
 
     photo_column: str
-    label_column: str
+    label_column: str  # or the 0/1 columns of the classes, with commas between
+    group_column: str  # or "none"
+    split_column: str  # or "none"
+    sheet: str
+    class_folders: str  # "outer", "inner" or "both"
+    literal_labels: bool
 
 
 def data_options(options: Mapping[str, Any]) -> dict[str, Any]:

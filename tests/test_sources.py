@@ -1,5 +1,6 @@
 import csv
 import shutil
+import time
 import zipfile
 
 import pytest
@@ -11,8 +12,8 @@ from plant_models import PlantModelsError
 from plant_models.data import sources
 from plant_models.data.sources import class_key, read_source
 
-CLEAN = "image,label\n007.jpg,rust\nb.jpg,NA\nc.jpg,None\n"
-EXPECTED = {"images/007.jpg": "rust", "images/b.jpg": "NA", "images/c.jpg": "None"}
+CLEAN = "image,label\n007.jpg,rust\nb.jpg,scab\nc.jpg,None\n"
+EXPECTED = {"images/007.jpg": "rust", "images/b.jpg": "scab", "images/c.jpg": "None"}
 
 
 def labels_of(data, **options):
@@ -35,14 +36,18 @@ def label_file(root, text):
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\n\n,\n"),
         "Orchard survey\n\n" + CLEAN,
+        "Site:,North,Year:,2024\nPhotos:,3\n" + CLEAN,
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        "Survey, May\nimage;label;size\n007;rust;1,5\nb;scab;2,5\nc;None;3,5\n",
+        ",image,stress\n0,7.0,rust\n1,b,scab\n2,c,None\n",
         CLEAN.replace("\n", ",,\n"),
         CLEAN.replace("image,label", "Image,LABEL"),
         CLEAN.replace(".jpg", ""),
         CLEAN.replace("b.jpg", "images\\b.jpg").replace("c.jpg", "C:\\Users\\me\\images\\C.JPG"),
-        "age,label,image\n3,rust,007\n4,NA,b\n5,None,c\n",
-        "image_id,rust,NA,None\n007,1,0,0\nb,0,1,0\nc,0,0,1\n",
-        "image_id;rust;NA;None\n007;1,00;0;\nb;FALSE;TRUE;0\nc;0;0.0;1e0\n",
-        "image_id,rust,NA,None,age\n007,1,0,0,3\nb,0,1,0,4\nc,0,0,1,5\n",
+        "age,label,image\n3,rust,007\n4,scab,b\n5,None,c\n",
+        "image_id,rust,scab,None\n007,1,0,0\nb,0,1,0\nc,0,0,1\n",
+        "image_id;rust;scab;None\n007;1,00;0;\nb;FALSE;TRUE;0\nc;0;0.0;1e0\n",
+        "image_id,rust,scab,None,age\n007,1,0,0,3\nb,0,1,0,4\nc,0,0,1,5\n",
     ],
 )
 def test_label_files_as_people_save_them(tmp_path, text):
@@ -132,7 +137,7 @@ def test_any_labels_come_back_as_written(three_photos, labels, delimiter, ending
         csv.writer(file, delimiter=delimiter, lineterminator=ending).writerows(
             [("image", "label"), *zip(EXPECTED, labels, strict=True)]
         )
-    assert labels_of(three_photos) == dict(zip(EXPECTED, labels, strict=True))
+    assert labels_of(three_photos, literal_labels=True) == dict(zip(EXPECTED, labels, strict=True))
 
 
 def test_clutter_is_never_a_photo_or_a_class(tmp_path):
@@ -173,3 +178,27 @@ def test_a_zip_stays_in_its_folder_and_under_its_limit(tmp_path, monkeypatch):
 def test_a_doubtful_folder_gets_a_message(tmp_path, names, message):
     with pytest.raises(PlantModelsError, match=message):
         read_source(write_photos(tmp_path, names))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "gbk"])
+def test_zip_names_without_the_utf8_mark(tmp_path, encoding):
+    name = "锈病".encode(encoding)
+    write_photos(tmp_path / "data", [f"{'Q' * len(name)}/1.jpg", "scab/2.jpg"])
+    shutil.make_archive(tmp_path / "data", "zip", tmp_path / "data")
+    archive = tmp_path / "data.zip"
+    archive.write_bytes(archive.read_bytes().replace(b"Q" * len(name) + b"/", name + b"/"))
+    if encoding == "utf-8":
+        assert set(labels_of(archive).values()) == {"锈病", "scab"}
+    else:
+        with pytest.raises(PlantModelsError, match="data.zip are not UTF-8"):
+            read_source(archive)
+
+
+def test_folders_that_repeat_file_names_take_linear_time(tmp_path):
+    for plot in range(3000):
+        (tmp_path / f"photos/p{plot}").mkdir(parents=True)
+        (tmp_path / f"photos/p{plot}/1.jpg").touch()
+    (tmp_path / "labels.csv").write_text("image,label\n" + "".join(f"p{n}/1,c{n % 3}\n" for n in range(3000)))
+    start = time.process_time()
+    assert labels_of(tmp_path) == {f"photos/p{n}/1.jpg": f"c{n % 3}" for n in range(3000)}
+    assert time.process_time() - start < 10

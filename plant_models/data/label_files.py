@@ -1,200 +1,188 @@
-"""Label CSVs: a photo and a label on each row, or a photo and one 0/1 column for each class."""
+"""Label files: what their rows say about each photo, and how several files or sheets fit together."""
 
-import csv
-import io
-import re
-import unicodedata
-from collections import defaultdict
 from collections.abc import Sequence
-from pathlib import Path, PurePosixPath
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
 
 import pandas as pd
 
 from plant_models.console import log
-from plant_models.data.photo_files import is_photo, photos_under
+from plant_models.data.annotations import read_annotations
+from plant_models.data.class_names import class_key, is_placeholder
+from plant_models.data.headers import part_named
+from plant_models.data.label_columns import label_columns, only_column, read_labels
+from plant_models.data.photo_names import PhotoFinder, is_file_name, part_of_folder, photo_column, photo_columns
+from plant_models.data.split_columns import NONE, group_column, may_name_groups, read_groups, read_parts, split_columns
+from plant_models.data.tables import Table
 from plant_models.errors import PlantModelsError, some
+from plant_models.settings import DataOptions
 
-PART_NAMES = {
-    "train": "train", "training": "train", "val": "val", "valid": "val", "validation": "val",
-    "test": "test", "testing": "test",
-}  # fmt: skip
-_PHOTO_HEADER = re.compile(r"(image|img|photo|picture|file)?[ _-]?(id|name|path|file|filename)?")
-_LABEL_HEADERS = {"label", "labels", "class", "class_name", "category", "disease", "diagnosis", "target"}
-_MARK_WORDS = {"true": "1", "false": "0", "": "0"}
-
-
-def read_label_files(files: Sequence[Path], photo_column: str | None, label_column: str | None) -> pd.DataFrame:
-    """A table of `file`, `label`, `group` and `split`.
-
-    Further files, such as `test.csv` beside `train.csv`, are parts of a split if they have the first one's columns.
-    """
-    source = files[0]
-    tables = {file: _read_cells(file) for file in files if file == source or _has_columns(file)}
-    spelling = {name.casefold(): name for name in tables[source]}
-    tables = {
-        file: table.rename(columns=lambda name: spelling.get(name.casefold(), name)) for file, table in tables.items()
-    }
-    if others := [file.name for file, table in tables.items() if set(table) != set(tables[source])]:
-        log.warning(f"Not used, since the columns differ from those of {source}: {some(others)}")
-    tables = {file: table for file, table in tables.items() if file.name not in others}
-    if len(tables) > 1:
-        tables = {file: table.assign(split=file.stem) for file, table in tables.items()}
-    rows = pd.concat(tables.values(), ignore_index=True)
-    finder = _PhotoFinder(source)
-
-    photo = _named(rows, photo_column, source) if photo_column else _photo_column(rows, finder, source)
-    others = [name for name in rows if name.casefold() not in (photo.casefold(), "group", "split")]
-    labels = rows[_named(rows, label_column, source)] if label_column else _labels(rows[others], source)
-    table = pd.DataFrame({"name": rows[photo], "label": labels})
-    for optional in ("group", "split"):
-        table[optional] = next((rows[name] for name in rows if name.casefold() == optional), "")
-    table["split"] = [_part(name, source) for name in table["split"]]
-    table["file"] = [finder.find(name) for name in table["name"]]
-
-    if len(lost := table["name"][table["file"].isna()]):
-        log.warning(f"{source}: {len(lost)} rows have no photo and are left out: {some(map(repr, lost))}")
-    table = table[table["file"].notna() & (table["label"] != "")].drop(columns="name").drop_duplicates()
-    if unlabelled := sorted(set(finder.photos) - set(table["file"])):
-        log.info(
-            f"{source}: {len(unlabelled)} photos have no label and are left out: {some(p.name for p in unlabelled)}"
-        )
-    if len(twice := table["file"][table["file"].duplicated()]):
-        raise PlantModelsError(
-            f"{source}: rows disagree about {some(file.name for file in twice)}. Give each photo one row; "
-            "for a leaf with two diseases, use a class of its own, such as 'rust+scab'."
-        )
-    return table.reset_index(drop=True)
+COLUMNS = ["file", "label", "group", "split"]
+_REMEDIES = {
+    "label": "Give each photo one row; for a leaf with two diseases, write both in one cell, as in 'rust+scab'.",
+    "group": "Give each photo one group.",
+    "split": "Put each photo in one part of the split.",
+}
 
 
-def _rows(file: Path) -> list[tuple[int, list[str]]]:
-    """Each line number with its cells, from the header on."""
-    try:
-        text = file.read_text(encoding="utf-8-sig")
-        lines = text.splitlines()
-        delimiter = max(",;\t", key=lambda mark: sum(mark in line for line in lines))
-        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
-        rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-    except UnicodeDecodeError:
-        raise PlantModelsError(f'{file} is not UTF-8 text. In your spreadsheet, save it as "CSV UTF-8".') from None
-    except csv.Error as error:
-        raise PlantModelsError(f"{file}, line {reader.line_num}: {error}. Check its quotation marks.") from None
-    # A title or a blank line above the header fills at most one cell.
-    header = next((index for index, (_, cells) in enumerate(rows) if sum(map(bool, cells)) > 1), len(rows))
-    return [(line, cells) for line, cells in rows[header:] if any(cells)]
+@dataclass(frozen=True, eq=False)
+class LabelTable:
+    """A table that names photos. `part` is the part of a split that its file, sheet or folder is named for."""
 
+    table: Table
+    finder: PhotoFinder
+    options: DataOptions
+    part: str = ""
 
-def _has_columns(file: Path) -> bool:
-    return len(_rows(file)) > 1
+    def __str__(self) -> str:
+        return str(self.table)
 
+    @cached_property
+    def photo_column(self) -> str:
+        return photo_column(self.table, self.finder, self._option("photo_column"))
 
-def _read_cells(file: Path) -> pd.DataFrame:
-    rows = _rows(file)
-    if len(rows) < 2:
-        raise PlantModelsError(f"{file} needs a header such as 'image,label', then a row for each photo.")
-    (_, header), *body = rows
-    names = [name for name in header if name]
-    if any(map(is_photo, names)) or len({name.casefold() for name in names}) < len(names):
-        raise PlantModelsError(f"{file} needs a header that names each column once; it starts with {some(names)}.")
-    width = max(index for index, name in enumerate(header) if name) + 1
-    for line, cells in body:
-        if any(cells[width:]):
+    @cached_property
+    def photos(self) -> pd.Series:
+        """Each row's photo, or None."""
+        rows = zip(self.table.values(self.photo_column), self._given_parts, strict=True)
+        found = [self.finder.find(name, self.table, part or self.part) for name, part in rows]
+        return pd.Series(found, self.table.cells.index, object)
+
+    def plain_label_columns(self) -> list[str]:
+        """The label columns, unless they are in doubt."""
+        wanted = self.options.get("label_column")
+        if wanted and self.part in ("val", "test") and not self._has(wanted):
+            return []  # an unlabelled part
+        return label_columns(self.table, self._taken, wanted)
+
+    def label_columns(self) -> list[str]:
+        return self.plain_label_columns() or only_column(self.table, self._taken)
+
+    def unused_columns(self) -> list[str]:
+        """The columns that name neither the photo, the group nor the split."""
+        return list(self.table.cells.columns.difference(self._taken))
+
+    def labels(self, columns: list[str]) -> pd.Series:
+        return read_labels(self.table, columns, "label_column" in self.options)
+
+    def rows(self, columns: list[str]) -> pd.DataFrame:
+        """`COLUMNS` for each row that has a photo, with the labels in `columns`, if any."""
+        taken = [self.photo_column, *columns, *self._split_columns]
+        group = group_column(self.table, taken, self._option("group_column"))
+        rows = pd.DataFrame({"file": self.photos, "label": self.labels(columns) if columns else ""}, dtype=object)
+        rows = rows.assign(group=read_groups(self.table, group) if group else "", split=self._given_parts)
+        if columns and len(lost := self.table.cells[self.photo_column][self.photos.isna()]):
+            log.warning(f"{self}: {len(lost)} rows have no photo and are left out: {some(map(repr, lost))}")
+        rows = rows[self.photos.notna()]
+        return rows.assign(split=[self._part(*row) for row in zip(rows["file"], rows["split"], strict=True)])
+
+    def _has(self, wanted: str) -> bool:
+        first = wanted.split(",")[0].casefold()
+        return any(name.casefold().startswith(first) for name in self.table.cells)
+
+    def _option(self, key: str) -> str | None:
+        """The column that the user picked. A `test.csv` need not have every column of `train.csv`."""
+        wanted = str(self.options.get(key, ""))
+        absent = self.part in ("val", "test") and wanted.casefold() != NONE and not self.table.find(wanted)
+        return None if absent else wanted
+
+    def _picked(self, *keys: str) -> list[str]:
+        return [name for key in keys if (name := self.table.find(str(self.options.get(key, ""))))]
+
+    @cached_property
+    def _taken(self) -> list[str]:
+        groups = [name for name in self.table.cells if may_name_groups(self.table, name)]
+        photos = [name for name, cells in self.table.cells.items() if any(map(is_file_name, cells.head(20)))]
+        return [self.photo_column, *photos, *self._split_columns, *groups, *self._picked("group_column")]
+
+    @cached_property
+    def _split_columns(self) -> list[str]:
+        taken = [self.photo_column, *self._picked("label_column", "group_column")]
+        return split_columns(self.table, taken, self._option("split_column"))
+
+    @cached_property
+    def _given_parts(self) -> pd.Series:
+        return read_parts(self.table, self._split_columns)
+
+    def _part(self, photo: Path, given: str) -> str:
+        # A file or folder called `train` often holds all the labelled photos, and a column may divide it further.
+        named = (self.part, part_of_folder(photo, self.finder.folder))
+        held_out = next((part for part in named if part in ("val", "test")), "")
+        if given and held_out and given != held_out and not self._picked("split_column"):
             raise PlantModelsError(
-                f"{file}, line {line} has more cells than the header ({some(names)}). Put the header on the "
-                "first line, and quote any text that holds the separator."
+                f"{self}: column {self._split_columns[0]!r} puts {photo.name} in {given}, but the name of its folder "
+                f"or table says {held_out}. Say --split-column {self._split_columns[0]!r} to follow the column, or "
+                "--split-column none to follow the names."
             )
-    padded = [(cells + [""] * width)[:width] for _, cells in body if cells != header]
-    return pd.DataFrame(padded, columns=header[:width], dtype=object)[names]
+        return given or held_out
 
 
-def _named(rows: pd.DataFrame, wanted: str, source: Path) -> str:
-    for name in rows:
-        if name.casefold() == wanted.casefold():
-            return name
-    raise PlantModelsError(f"{source} has no column {wanted!r}. Its columns are {some(rows, 20)}.")
+def open_label_file(file: Path, finder: PhotoFinder, options: DataOptions, part: str = "") -> list[LabelTable]:
+    """The tables of a file that name photos. It stops if there is none."""
+    tables = read_annotations(file, options.get("sheet"))
+    wanted = options.get("photo_column", "")
+    naming = [table for table in tables if table.find(wanted) or photo_columns(table, finder)]
+    if not naming:
+        photo_column(max(tables, key=lambda table: len(table.cells)), finder, wanted)
+    if unused := [repr(table.sheet) for table in tables if table not in naming]:
+        log.info(f"{file}: no photos are named in sheet {some(unused)}, which is not used.")
+    return [LabelTable(table, finder, options, part_named(table.sheet) or part) for table in naming]
 
 
-def _photo_column(rows: pd.DataFrame, finder: "_PhotoFinder", source: Path) -> str:
-    matching = [name for name in rows if any(map(finder.candidates, rows[name]))]
-    if not matching:
-        raise PlantModelsError(
-            f"{source}: no column ({some(rows, 20)}) names a photo below {source.parent}. "
-            "Put the header on the first line, and the CSV beside the photos or their folder."
-        )
-    likely = [name for name in matching if _PHOTO_HEADER.fullmatch(name.casefold())] or matching
-    if len(likely) > 1:
-        raise PlantModelsError(f"{source}: the photo could be in {some(likely)}. Pick one with --photo-column.")
-    return likely[0]
+def read_label_tables(tables: Sequence[LabelTable]) -> pd.DataFrame:
+    """`COLUMNS` for each labelled photo. The first table with labels leads; others may only give groups or parts."""
+    ordered = sorted(tables, key=lambda table: table.part in ("val", "test"))
+    lead = next((table for table in ordered if table.plain_label_columns()), None)
+    lead = lead or max(ordered, key=lambda table: (table.part not in ("val", "test"), table.table.cells.shape[1]))
+    leading = lead.label_columns()
+    if not lead.plain_label_columns():
+        log.info(f"{lead}: the labels come from {some(map(repr, leading))}. To change that, use --label-column.")
+    columns = {}
+    for table in tables:
+        same = [name for name in map(table.table.find, leading) if name]
+        columns[table] = same if len(same) == len(leading) == 1 else table.plain_label_columns()
+        if not columns[table] and len(same) == len(leading):
+            columns[table] = same
+    _refuse_rival_sheets([table for table in tables if columns[table]])
+    rows = {table: table.rows(columns[table]) for table in tables}
+    photos = merged(list(rows.values()), some(tables))
+    labelled = set(photos["file"])
+    for table in tables:
+        if not columns[table] and labelled.isdisjoint(rows[table]["file"]):
+            log.info(f"{table} is not used, since it has no column of labels like {some(leading)}.")
+    if unlabelled := sorted({photo for table in tables for photo in table.finder.photos} - labelled):
+        log.info(f"{lead}: {len(unlabelled)} photos have no label and are left out: {some(p.name for p in unlabelled)}")
+    return photos
 
 
-def _labels(columns: pd.DataFrame, source: Path) -> pd.Series:
-    named = [name for name in columns if name.casefold() in _LABEL_HEADERS]
-    if len(named) == 1 or columns.shape[1] == 1:
-        return columns[(named or list(columns))[0]]
-    numbers = columns.map(lambda cell: _MARK_WORDS.get(cell.casefold(), cell.replace(",", "."))).apply(
-        pd.to_numeric, errors="coerce"
-    )
-    is_mark = numbers.isin((0, 1))
-    marks = numbers.loc[:, is_mark.all()]
-    # Beside other columns, 0/1 columns are classes only if each photo is marked in exactly one.
-    if not named and marks.shape[1] > 1 and (marks.shape == columns.shape or (marks.sum(axis=1) == 1).all()):
-        if several := int((marks.sum(axis=1) > 1).sum()):
-            log.warning(f"{source}: {several} photos have several labels; each combination becomes a class.")
-        if unmarked := int((marks.sum(axis=1) == 0).sum()):
-            log.warning(f"{source}: {unmarked} rows mark no class. If they are healthy leaves, add a column for them.")
-        return pd.Series(["+".join(marks.columns[row]) for row in marks.to_numpy(bool)], columns.index)
-    if not named and is_mark.shape[1] > 1 and (is_mark.mean() > 0.5).all():
-        name = is_mark.all().idxmin()
-        raise PlantModelsError(
-            f"{source}: column {name!r} holds {columns[name][~is_mark[name]].iloc[0]!r}. Use 0 or 1."
-        )
-    raise PlantModelsError(
-        f"{source}: the label could be in {some(named or columns, 20) or 'no column'}. Pick one with "
-        "--label-column, or fill one column for each class with nothing but 0 and 1."
-    )
+def merged(parts: Sequence[pd.DataFrame], source: str) -> pd.DataFrame:
+    """One row for each labelled photo, from all that `parts` say about it."""
+    said: dict[str, dict[Path, str]] = {column: {} for column in _REMEDIES}
+    for column, values in said.items():
+        disputed = []
+        for photo, value in (row for part in parts for row in zip(part["file"], part[column], strict=True) if row[1]):
+            earlier = values.setdefault(photo, value)
+            if earlier != value and class_key(earlier) != class_key(value):
+                if is_placeholder(earlier):
+                    values[photo] = value
+                elif not is_placeholder(value):
+                    disputed.append(f"{photo.name} ({earlier!r} or {value!r})")
+        if disputed:
+            raise PlantModelsError(f"{source}: rows disagree about {some(disputed)}. {_REMEDIES[column]}")
+    rows = [(photo, *(values.get(photo, "") for values in said.values())) for photo in said["label"]]
+    photos = pd.DataFrame(rows, columns=COLUMNS, dtype=object)
+    return photos.assign(split=photos["split"].replace("", "train")) if photos["split"].any() else photos
 
 
-def _part(name: str, source: Path) -> str:
-    if name and name.casefold() not in PART_NAMES:
-        raise PlantModelsError(f"{source}: the split column holds {name!r}. Use train, val or test.")
-    return PART_NAMES.get(name.casefold(), "")
-
-
-class _PhotoFinder:
-    """Matches a CSV's names to the photos below it, with or without their folders and extensions."""
-
-    def __init__(self, source: Path) -> None:
-        self.source = source
-        self.photos = list(photos_under(source.parent))
-        self.by_stem: dict[str, list[Path]] = defaultdict(list)
-        for photo in self.photos:
-            self.by_stem[_fold(photo.stem)].append(photo)
-
-    def candidates(self, name: str) -> list[Path]:
-        path = PurePosixPath(name.replace("\\", "/"))
-        has_suffix = is_photo(path.name)
-        if has_suffix and (self.source.parent / path).is_file():
-            return [self.source.parent / path]
-        found = self.by_stem.get(_fold(path.stem if has_suffix else path.name), [])
-        if has_suffix:
-            found = [photo for photo in found if _fold(photo.name) == _fold(path.name)] or found
-        # Folders in the name must agree as far as both paths go: `rust/1.jpg` is not `scab/1.jpg`.
-        return [
-            photo
-            for photo in found
-            if all(
-                _fold(wanted) == _fold(actual)
-                for wanted, actual in zip(
-                    path.parent.parts[::-1], photo.parent.relative_to(self.source.parent).parts[::-1], strict=False
-                )
-            )
-        ]
-
-    def find(self, name: str) -> Path | None:
-        found = self.candidates(name)
-        if len(found) > 1:
-            raise PlantModelsError(f"{self.source}: {name!r} could be {some(found)}. Give its folder and extension.")
-        return found[0] if found else None
-
-
-def _fold(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
+def _refuse_rival_sheets(tables: Sequence[LabelTable]) -> None:
+    """Sheets add up if each has its own photos and the same columns, as a sheet for each day has."""
+    sheets = [table for table in tables if table.table.sheet and not table.part]
+    if len(sheets) < 2:
+        return
+    photos = [set(sheet.photos.dropna()) for sheet in sheets]
+    headers = {frozenset(name.casefold() for name in sheet.table.cells) for sheet in sheets}
+    names = some((repr(sheet.table.sheet) for sheet in sheets), 20)
+    if len(headers) > 1 or len(set().union(*photos)) < sum(map(len, photos)):
+        raise PlantModelsError(f"{sheets[0].table.file}: the labels could be in sheet {names}. Pick one with --sheet.")
+    log.info(f"{sheets[0].table.file}: the sheets {names} are read together. To read one alone, use --sheet.")
