@@ -21,7 +21,7 @@ from plant_models.settings import Preparation, Settings
 
 MAX_UNREADABLE_SHARE = 0.05
 # Raise this whenever reading or preparing gives other arrays than before.
-_PREPARED_VERSION = 2
+_PREPARED_VERSION = 3
 
 
 @dataclass(frozen=True)
