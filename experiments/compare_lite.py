@@ -21,7 +21,7 @@ from plant_models.data.dataset import prepare_dataset, split_dataset
 from plant_models.data.sources import Source
 from plant_models.evaluation.comparison import mean_interval, verdict
 from plant_models.files import atomic, read_arrays
-from plant_models.workflows.sweep_summary import correct_on_test
+from plant_models.workflows.sweep_summary import correct_on_test, groups_of
 
 OURS, RIVAL = "plantxvit-lite", "timm MobileNetV3-Large"
 
@@ -53,12 +53,17 @@ def compare(study: Study) -> None:
         runs = [done.run(name) for name in done.results.query("status == 'ok'")["run"]]
         rivals = [rival_of(study, run, study.rivals) for run in runs]
         ours, theirs = np.stack([correct_on_test(run) for run in runs]), np.stack([each["correct"] for each in rivals])
+        groups = groups_of(runs[0], correct_on_test(runs[0]).index)
         row = {name: np.mean([each[name] for each in rivals]) for name in ("val_accuracy", "seconds", "epochs")}
-        row |= dict(zip(("accuracy_low", "accuracy_high"), mean_interval(theirs), strict=True))
+        row |= dict(zip(("accuracy_low", "accuracy_high"), mean_interval(theirs, groups), strict=True))
         row |= {"runs": len(runs), "accuracy": theirs.mean(), "accuracy_std": pd.Series(theirs.mean(axis=1)).std()}
         summary = pd.concat([done.summary, pd.DataFrame([{"model": RIVAL} | row])], ignore_index=True)
         summary["winner"] = (summary.index == summary["val_accuracy"].idxmax()).astype(int)
-        said = verdict(OURS, RIVAL, ours, theirs) if summary["winner"][0] else verdict(RIVAL, OURS, theirs, ours)
+        said = (
+            verdict(OURS, RIVAL, ours, theirs, groups)
+            if summary["winner"][0]
+            else verdict(RIVAL, OURS, theirs, ours, groups)
+        )
         done = replace(done, summary=summary, verdict=said)
     study.report(done)
 

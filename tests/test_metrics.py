@@ -1,9 +1,12 @@
 import numpy as np
 import pytest
-from scipy.stats import binomtest
+from scipy.stats import binomtest, ttest_1samp
 from sklearn import metrics as sk
 
+from plant_models.evaluation.comparison import mean_interval, paired_test
+from plant_models.evaluation.intervals import share_interval
 from plant_models.evaluation.metrics import class_metrics, softmax, split_metrics
+from plant_models.evaluation.reliability import calibration_error
 
 
 def noisy_predictions(seed, count=200, classes=4):
@@ -43,3 +46,47 @@ def test_the_bootstrap_interval_is_as_wide_as_fresh_samples_vary():
 def test_a_class_that_the_photos_lack_does_not_lower_the_averages():
     ours = split_metrics(np.array([0, 0, 2]), np.eye(3)[[0, 0, 2]])
     assert (ours["recall"], ours["f1"], ours["auc"]) == (1, 1, 1)
+
+
+def test_copies_of_the_photos_leave_every_interval_as_it_was():
+    labels, probabilities = noisy_predictions(2, count=60)
+    groups = np.arange(60).repeat(5)
+    once, copied = (labels, probabilities), (labels[groups], probabilities[groups])
+    assert split_metrics(*copied, groups) == pytest.approx(split_metrics(*once) | {"n": 300})
+    assert calibration_error(*copied, groups) == pytest.approx(calibration_error(*once))
+    ends = ["recall_low", "recall_high"]
+    np.testing.assert_allclose(
+        class_metrics(*copied, list("abcd"), groups)[ends], class_metrics(*once, list("abcd"))[ends]
+    )
+    correct = np.random.default_rng(0).random((3, 60)) < 0.8
+    assert mean_interval(correct[:, groups], groups) == pytest.approx(mean_interval(correct))
+
+
+@pytest.mark.parametrize("count", [5, 30])
+def test_the_interval_covers_the_true_accuracy_of_grouped_photos(count):
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(400):
+        groups = np.arange(count).repeat(rng.integers(1, 20, count))
+        low, high = share_interval(rng.random(len(groups)) < rng.beta(2, 0.5, count)[groups], groups)
+        covered.append(low <= 0.8 <= high)
+    assert 0.93 <= np.mean(covered) < 1
+
+
+def test_the_paired_test_is_a_t_test_on_groups():
+    one, other = np.random.default_rng(1).random((2, 1, 20)).repeat(3, axis=1) < [[[0.8]], [[0.5]]]
+    groups = np.arange(20).repeat(6)
+    expected = ttest_1samp(one[0].astype(int) - other[0], 0).pvalue
+    assert paired_test(one[:, groups], other[:, groups], groups)[1] == pytest.approx(expected)
+    assert paired_test(np.ones((3, 40)), np.zeros((3, 40)), np.arange(40) % 2)[1] == binomtest(2, 2).pvalue
+
+
+@pytest.mark.parametrize("wrong_by", [0, 1])
+@pytest.mark.parametrize("each", [1, 20])
+def test_no_interval_has_zero_width(each, wrong_by):
+    labels = np.arange(3).repeat(each)
+    probabilities = np.eye(3)[(labels + wrong_by) % 3]
+    row = split_metrics(labels, probabilities)
+    for name in ("loss", "accuracy", "precision", "recall", "f1", "auc", "kappa"):
+        assert row[f"{name}_high"] - row[f"{name}_low"] > 0.04
+    _, low, high = calibration_error(labels, probabilities)
+    assert high - low > 0.04

@@ -7,7 +7,7 @@ import pandas as pd
 
 from plant_models.architectures.registry import architecture_of
 from plant_models.evaluation.calibration import LEAST_CONFIDENCE, Calibration
-from plant_models.evaluation.intervals import wilson_interval
+from plant_models.evaluation.intervals import share_interval
 from plant_models.reporting.page import render
 from plant_models.runs import FORMAT_VERSION, Run, notes_for_readers
 
@@ -38,7 +38,9 @@ def _model_card(run: Run, quantised: bool, calibrated: bool) -> str:
         notes=[note.partition(": ")[0].rstrip(".") + "." for note in notes_for_readers(run, run.notes)],
         metrics=run.metrics.to_dict("index"),
         per_class=run.table("per_class").query("split == 'test'").to_dict("records"),
-        missed=_called_healthy(run.table("predictions").query("split == 'test'")),
+        missed=_called_healthy(
+            run.table("predictions").assign(group=run.table("split")["group"]).query("split == 'test'")
+        ),
         calibration=run.table("calibration").set_index("split").loc["test"] if calibrated else None,
         least_confidence=LEAST_CONFIDENCE,
         pretrained=pretrained if run.settings.weights != "random" else None,
@@ -56,5 +58,5 @@ def _called_healthy(tested: pd.DataFrame) -> dict[str, float] | None:
     if len(diseased) in (0, len(tested)):
         return None
     missed = healthy(diseased["predicted"])
-    low, high = wilson_interval(missed.mean(), len(missed))
+    low, high = share_interval(missed.to_numpy(), diseased["group"].to_numpy())
     return {"count": int(missed.sum()), "of": len(missed), "share": missed.mean(), "low": low, "high": high}

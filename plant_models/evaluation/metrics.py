@@ -2,16 +2,16 @@
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
-from plant_models.evaluation.intervals import bootstrap_weights, wilson_interval
+from plant_models.evaluation.intervals import bootstrap_interval, bootstrap_weights, group_numbers, share_interval
 
 _HEADLINE = ("loss", "accuracy", "precision", "recall", "f1", "auc", "kappa")
 _AVERAGED = ("precision", "recall", "f1", "auc")
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:
-    shifted = np.exp(logits.astype(np.float64) - logits.max(axis=-1, keepdims=True))
-    return shifted / shifted.sum(axis=-1, keepdims=True)
+    return special.softmax(logits.astype(np.float64), axis=-1)
 
 
 def losses(labels: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
@@ -19,23 +19,31 @@ def losses(labels: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
     return -np.log(probabilities[np.arange(len(labels)), labels].clip(1e-15))
 
 
-def split_metrics(labels: np.ndarray, probabilities: np.ndarray) -> dict[str, float]:
+def split_metrics(labels: np.ndarray, probabilities: np.ndarray, groups: np.ndarray | None = None) -> dict[str, float]:
     """One row of `metrics.csv`: macro averages, then weighted ones, then intervals."""
-    scorer = _Scorer(labels, probabilities)
+    scorer, numbers = _Scorer(labels, probabilities), group_numbers(groups, len(labels))
     row = {"n": len(labels), **scorer.overall(np.ones(len(labels)))}
-    resampled = pd.DataFrame([scorer.overall(weights) for weights in bootstrap_weights(labels)])
-    intervals = {name: tuple(resampled[name].quantile([0.025, 0.975])) for name in _HEADLINE}
-    # A bootstrap would give a perfect score on a few photos an interval of no width.
-    intervals["accuracy"] = wilson_interval(row["accuracy"], len(labels))
-    for name, (low, high) in intervals.items():
-        row |= {f"{name}_low": low, f"{name}_high": high}
+    resampled = pd.DataFrame([scorer.overall(weights) for weights in bootstrap_weights(labels, numbers)])
+    # A loss has no upper bound, so that of a blind guess stands in for one.
+    bounds = {"loss": (0, row["loss"] + np.log(scorer.class_count)), "kappa": (-1, 1)}
+    for name in _HEADLINE:
+        row[f"{name}_low"], row[f"{name}_high"] = (
+            share_interval(labels == scorer.predicted, numbers)
+            if name == "accuracy"
+            else bootstrap_interval(row[name], resampled[name].to_numpy(), bounds.get(name, (0, 1)), numbers)
+        )
     return row
 
 
-def class_metrics(labels: np.ndarray, probabilities: np.ndarray, classes: list[str]) -> pd.DataFrame:
-    table = pd.DataFrame({"class": classes, **_Scorer(labels, probabilities).by_class(np.ones(len(labels)))})
+def class_metrics(
+    labels: np.ndarray, probabilities: np.ndarray, classes: list[str], groups: np.ndarray | None = None
+) -> pd.DataFrame:
+    scorer, numbers = _Scorer(labels, probabilities), group_numbers(groups, len(labels))
+    table = pd.DataFrame({"class": classes, **scorer.by_class(np.ones(len(labels)))})
     table["n"] = table["n"].astype(int)
-    table["recall_low"], table["recall_high"] = zip(*map(wilson_interval, table["recall"], table["n"]), strict=True)
+    table[["recall_low", "recall_high"]] = [
+        share_interval(scorer.predicted[labels == index] == index, numbers[labels == index]) for index in table.index
+    ]
     table.loc[table["n"] == 0, ["recall", "f1"]] = np.nan
     return table.drop(columns="predicted")
 

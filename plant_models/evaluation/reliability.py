@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from plant_models.evaluation.intervals import bootstrap_weights
+from plant_models.evaluation.intervals import bootstrap_interval, bootstrap_weights, group_numbers
 from plant_models.evaluation.metrics import losses, softmax
 
 BINS = 10
@@ -17,28 +17,30 @@ def confidence_bins(confidence: np.ndarray) -> np.ndarray:
     return (confidence * BINS).astype(int).clip(max=BINS - 1)
 
 
-def calibration_error(labels: np.ndarray, probabilities: np.ndarray) -> tuple[float, float, float]:
+def calibration_error(
+    labels: np.ndarray, probabilities: np.ndarray, groups: np.ndarray | None = None
+) -> tuple[float, float, float]:
     """The expected gap between confidence and accuracy, with its 95% interval."""
     confidence = probabilities.max(axis=1)
     bins, gaps = confidence_bins(confidence), confidence - (probabilities.argmax(axis=1) == labels)
 
     def error(weights: np.ndarray) -> float:
-        return np.abs(np.bincount(bins, weights * gaps)).sum() / len(labels)
+        return np.abs(np.bincount(bins, weights * gaps)).sum() / weights.sum()
 
-    found, resampled = error(np.ones(len(labels))), np.array([error(each) for each in bootstrap_weights(labels)])
+    found, numbers = error(np.ones(len(labels))), group_numbers(groups, len(labels))
+    resampled = np.array([error(weights) for weights in bootstrap_weights(labels, numbers)])
     # Resampling adds noise, and noise only raises a sum of gaps, so the interval is moved back around the estimate.
-    low, high = (found + np.quantile(resampled - resampled.mean(), [0.025, 0.975])).clip(0, 1)
-    return found, low, high
+    return found, *bootstrap_interval(found, (found + resampled - resampled.mean()).clip(0, 1), (0, 1), numbers)
 
 
 def reliability_metrics(
-    labels: np.ndarray, probabilities: np.ndarray, unsure: np.ndarray, temperature: float
+    labels: np.ndarray, probabilities: np.ndarray, unsure: np.ndarray, temperature: float, groups: np.ndarray
 ) -> dict[str, float]:
     """One row of `calibration.csv`."""
     before = unscaled(probabilities, temperature)
     row = {"n": len(labels), "temperature": temperature, "loss_before": losses(labels, before).mean()}
     for name, values in (("ece_before", before), ("ece", probabilities)):
-        row |= dict(zip((name, f"{name}_low", f"{name}_high"), calibration_error(labels, values), strict=True))
+        row[name], row[f"{name}_low"], row[f"{name}_high"] = calibration_error(labels, values, groups)
     return row | answered_metrics(labels == probabilities.argmax(axis=1), unsure)
 
 

@@ -15,7 +15,7 @@ from plant_models.data.photos import read_photo
 from plant_models.data.preparation import decoding_size, prepare, resize
 from plant_models.data.stream import Photo
 from plant_models.deploy.predictor import Predictor
-from plant_models.evaluation.intervals import wilson_interval
+from plant_models.evaluation.intervals import share_interval
 from plant_models.evaluation.reliability import answered_metrics
 from plant_models.parallel import parallel_map
 
@@ -44,7 +44,7 @@ def robustness_table(predictor: Predictor, dataset: Dataset) -> pd.DataFrame:
 
     rows = []
     for (name, amount), right, doubted in zip([("none", np.nan), *steps], correct, unsure.astype(bool), strict=True):
-        low, high = wilson_interval(right.mean(), len(right))
+        low, high = share_interval(right, photos["group"].to_numpy())
         unit = DEGRADATIONS[name].unit if name in DEGRADATIONS else ""
         scores = {"n": len(right), "accuracy": right.mean(), "accuracy_low": low, "accuracy_high": high}
         rows.append({"change": name, "amount": amount, "unit": unit} | scores | answered_metrics(right, doubted))

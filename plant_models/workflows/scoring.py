@@ -23,6 +23,7 @@ def write_scores(run: Run, network: Answering, dataset: Dataset, folder: Path) -
     """Writes the tables, and `metrics.csv` last. Scoring into the run's own folder fits its calibration first."""
     table = dataset.table
     labels, splits = pd.Categorical(table["label"], run.classes).codes.astype(int), table["split"].to_numpy()
+    groups = table["group"].to_numpy()
     embedded = np.sort(np.random.default_rng(0).permutation(np.flatnonzero(splits == "test"))[:MAX_EMBEDDED])
     logits, features, embedding = _infer(run, network, dataset, embedded)
     write_arrays(folder / "embedding.npz", {"features": embedding, "labels": labels[embedded]})
@@ -43,19 +44,17 @@ def write_scores(run: Run, network: Answering, dataset: Dataset, folder: Path) -
     write_table(folder / "confidence.csv", confidence)
 
     about = {"model": run.settings.model, "data": dataset.source.name, "recipe": run.settings.recipe}
-    parts = {part: rows for part in SHARES if (rows := splits == part).any()}
-    per_class = {part: class_metrics(labels[rows], probabilities[rows], run.classes) for part, rows in parts.items()}
-    write_table(folder / "per_class.csv", pd.concat(per_class, names=["split"]).reset_index("split").assign(**about))
     temperature = temperature_of(calibration)
-    reliability = [
-        {"split": part, **reliability_metrics(labels[rows], probabilities[rows], unsure[rows], temperature), **about}
-        for part, rows in parts.items()
-    ]
-    write_table(folder / "calibration.csv", pd.DataFrame(reliability))
-    overall = [
-        {"split": part, **split_metrics(labels[rows], probabilities[rows]), **about} for part, rows in parts.items()
-    ]
-    write_table(folder / "metrics.csv", pd.DataFrame(overall))
+    per_class, reliability, overall = {}, [], []
+    for split in SHARES:
+        if (rows := splits == split).any():
+            scored = labels[rows], probabilities[rows]
+            per_class[split] = class_metrics(*scored, run.classes, groups[rows])
+            reliability.append({"split": split} | reliability_metrics(*scored, unsure[rows], temperature, groups[rows]))
+            overall.append({"split": split} | split_metrics(*scored, groups[rows]))
+    write_table(folder / "per_class.csv", pd.concat(per_class, names=["split"]).reset_index("split").assign(**about))
+    write_table(folder / "calibration.csv", pd.DataFrame(reliability).assign(**about))
+    write_table(folder / "metrics.csv", pd.DataFrame(overall).assign(**about))
 
 
 def _infer(run: Run, network: Answering, dataset: Dataset, embedded: np.ndarray) -> list[np.ndarray]:

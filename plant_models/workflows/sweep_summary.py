@@ -49,7 +49,9 @@ def summarise(jobs: list[Job], runs: Mapping[str, Run], results: pd.DataFrame) -
             {seed: pd.concat(correct_on_test(runs[job.name]) for job in folds) for seed, folds in whole.items()}
         ).T
         own = results[results["run"].isin([job.name for folds in whole.values() for job in folds])]
-        low, high = mean_interval(correct[setting].to_numpy())
+        low, high = mean_interval(
+            correct[setting].to_numpy(), groups_of(runs[own["run"].iloc[0]], correct[setting].columns)
+        )
         rows[setting] = {
             **next(iter(whole.values()))[0].varied,
             "runs": len(own),
@@ -66,9 +68,14 @@ def summarise(jobs: list[Job], runs: Mapping[str, Run], results: pd.DataFrame) -
     if len(ranked) < 2:
         return summary, "There is no second setting to compare with."
     one, other = correct[ranked[0]].align(correct[ranked[1]], join="inner")
-    return summary, verdict(ranked[0], ranked[1], np.asarray(one), np.asarray(other))
+    groups = groups_of(next(iter(runs.values())), one.columns)
+    return summary, verdict(ranked[0], ranked[1], np.asarray(one), np.asarray(other), groups)
 
 
 def correct_on_test(run: Run) -> pd.Series:
     tested = run.table("predictions").query("split == 'test'").set_index("path")
     return tested["label"] == tested["predicted"]
+
+
+def groups_of(run: Run, paths: pd.Index) -> np.ndarray:
+    return run.table("split").set_index("path")["group"][paths].to_numpy()
