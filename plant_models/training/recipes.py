@@ -64,7 +64,7 @@ def resolve(model: str, options: Mapping[str, Any], device: Device) -> Settings:
         factor = RATE_FACTORS[chosen.get("optimizer", "adam")]
         values["learning_rate"] = round(values["learning_rate"] * factor, 10)
         values["weight_decay"] /= factor
-    settings = Settings(model=model, **(values | {"split_seed": chosen.get("seed", 0)} | chosen))
+    settings = Settings(model=model, **(values | chosen))
     return replace(
         settings,
         thawed_epochs=min(settings.thawed_epochs, settings.epochs - 1),

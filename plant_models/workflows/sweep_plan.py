@@ -55,7 +55,7 @@ def plan_jobs(
     jobs = []
     for seed, fold, *values in product(range(first, first + seeds), range(max(folds, 1)), *axes.values()):
         varied = dict(zip(axes, values, strict=True))
-        chosen = {"split_seed": first, **options, **varied, "seed": seed}
+        chosen = {**options, **varied, "seed": seed}
         model = chosen.pop("model", models[0])
         check_options(model, chosen)
         jobs.append(Job(model, varied, chosen | ({"folds": folds, "fold": fold} if folds else {})))
