@@ -93,8 +93,8 @@ def _summary(dataset: Dataset, found: Findings) -> list[str]:
         f"Unreadable: {len(found.unreadable)}",
         f"Copies of another photo: {exact} exact, and {table['copy'].duplicated().sum() - exact} altered",
         f"Photos whose copy has another label: {len(found.two_labels)}",
-        f"Photos whose copy or group lies across the split: {across}",
-        f"Class told from the borders alone: {border}{'; a likely shortcut' if found.shortcut else ''}",
+        f"Related photos (copies, a burst or one group) divided between training, validation and testing: {across}",
+        f"Class guessed from the outer edge of each photo: {border}{'; a likely shortcut' if found.shortcut else ''}",
     ]
 
 
