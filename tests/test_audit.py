@@ -52,7 +52,7 @@ def test_a_telling_border_is_a_shortcut_and_a_telling_middle_is_not(tmp_path, by
 def test_train_repeats_a_serious_finding(tmp_path, messages):
     options = {"image_size": 16, "segments": 4, "epochs": 1, "figures": False}
     run = plant_models.train(framed(tmp_path / "data", True), "gcn", tmp_path / "run", **options)
-    assert "borders alone" in messages.text and "borders alone" in run.notes[0]
+    assert "outer edge" in messages.text and "outer edge" in run.notes[0]
 
 
 def test_an_audit_replaces_only_an_audit(leaves, tmp_path):

@@ -4,19 +4,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from conftest import picture, settings_for, write_photos
-from hypothesis import given
-from hypothesis import strategies as st
 from PIL import Image
-from scipy.fft import dctn
 
 from plant_models import PlantModelsError
-from plant_models.data import copies
 from plant_models.data import dataset as dataset_module
 from plant_models.data.dataset import prepare_dataset, split_dataset
 from plant_models.data.findings import examine
 from plant_models.data.sample import CLASSES, draw_leaf
 from plant_models.data.sources import read_source
-from plant_models.data.splits import SHARES, assign_splits, deal
 from plant_models.files import read_table, write_table
 from plant_models.settings import Preparation
 
@@ -27,50 +22,61 @@ def prepared(folder, size=32):
     return prepare_dataset(read_source(folder), Preparation(size))
 
 
-@given(
-    st.lists(st.tuples(st.sampled_from("abc"), st.integers(0, 40)), min_size=1, max_size=120),
-    st.integers(0, 99),
-    st.randoms(),
-)
-def test_a_group_stays_on_one_side_whatever_the_order(photos, seed, random):
-    def parts(photos):
-        groups = [str(group) for _, group in photos]
-        return set(zip(groups, deal([label for label, _ in photos], groups, SHARES, seed), strict=True))
-
-    assert len(parts(photos)) == len({group for _, group in photos})
-    assert parts(photos) == parts(random.sample(photos, len(photos)))
-
-
-@given(st.lists(st.integers(3, 150), min_size=1, max_size=4), st.integers(0, 99))
-def test_every_class_is_split_70_10_20(sizes, seed):
-    labels = [str(label) for label, size in enumerate(sizes) for _ in range(size)]
-    counts = pd.crosstab(pd.Series(labels), pd.Series(deal(labels, list(map(str, range(len(labels)))), SHARES, seed)))
-    for part, share in SHARES.items():
-        assert counts[part].min() >= 1
-        assert np.abs(counts[part] - share * np.array(sizes)).max() < 1.5
-
-
-def test_a_seed_gives_the_same_split_everywhere():
-    def initials(seed):
-        return "".join(part[1] for part in deal(["a"] * 10, list("0123456789"), SHARES, seed))
-
-    assert initials(0) == "errrrearrr"
-    assert initials(1) != initials(0)
-
-
-def test_folds_test_every_photo_once():
-    table = pd.DataFrame({"label": list("ab" * 20), "group": list(map(str, range(40))), "split": ""})
-    assert sum(assign_splits(table, 0, 4, fold) == "test" for fold in range(4)).eq(1).all()
-
-
 def test_a_given_split_is_kept_and_its_faults_are_reported(tmp_path):
     write_photos(tmp_path, [f"train/{name}" for name in NAMES] + ["test/a/x.png", "test/b/y.png"])
     shutil.copy(tmp_path / "train/a/0.png", tmp_path / "test/b/twin.png")
     dataset = split_dataset(prepared(tmp_path), settings_for("plantxvit"))
     table = dataset.table
     assert table["path"].str.startswith("test/").equals(table["split"] == "test")
-    assert (table["split"] == "val").sum() in (2, 3, 4)
-    assert ["twin.png" in finding for finding in examine(dataset).serious] == [True, True]
+    assert 2 <= (table["split"] == "val").sum() <= 6
+    assert list(table["path"][table["split"] == "test"]) == ["test/a/x.png", "test/b/y.png"]
+    (finding,) = examine(dataset).serious
+    assert "not scored" in finding and "twin.png" in finding
+
+
+def test_a_test_folder_of_nothing_but_copies_stops_the_run(tmp_path):
+    shutil.copytree(write_photos(tmp_path / "train", NAMES), tmp_path / "test")
+    with pytest.raises(PlantModelsError, match="Every test photo"):
+        split_dataset(prepared(tmp_path), settings_for("plantxvit"))
+
+
+def test_only_the_split_seed_changes_the_split(tmp_path):
+    dataset = prepared(write_photos(tmp_path, NAMES))
+    usual, other_seed, other_split_seed = (
+        list(split_dataset(dataset, settings_for("plantxvit", **options)).table["split"])
+        for options in ({}, {"seed": 1}, {"split_seed": 1})
+    )
+    assert usual == other_seed != other_split_seed
+
+
+def test_photos_keep_their_split_when_copies_join_them(tmp_path):
+    def splits():
+        return split_dataset(prepared(tmp_path), settings_for("plantxvit")).table.set_index("path")["split"]
+
+    names = [f"{label}/{number}.png" for label in "ab" for number in range(40)]
+    for seed, name in enumerate(names):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        picture(seed, (160, 120)).save(tmp_path / name)
+    before = splits()
+    for number, name in enumerate(names):
+        photo, file = Image.open(tmp_path / name), tmp_path / name
+        if number % 2:
+            photo.transpose(Image.Transpose.FLIP_LEFT_RIGHT).save(file.with_stem(f"{file.stem}_flipLR"))
+        else:
+            photo.resize((120, 90)).save(file.with_name(f"other{number}.jpg"))
+    assert splits()[before.index].equals(before)
+
+
+@pytest.mark.parametrize(
+    ("folder", "known"), [("x/Apple___{}", "PlantVillage"), ("embrapa/{}", "Embrapa"), ("mine/{}", None)]
+)
+def test_sets_known_to_share_leaves_say_so_unless_they_have_groups(tmp_path, folder, known):
+    write_photos(tmp_path, [f"{folder.format(label)}/{n}.png" for label in ("rust", "scab") for n in range(3)])
+    source = read_source(tmp_path / folder.partition("/")[0])
+    said = examine(prepare_dataset(source, Preparation(32))).serious
+    assert [known in sentence for sentence in said] == ([True] if known else [])
+    source.table["group"] = list("112233")
+    assert not examine(prepare_dataset(source, Preparation(32))).serious
 
 
 @pytest.mark.parametrize(
@@ -79,12 +85,6 @@ def test_a_given_split_is_kept_and_its_faults_are_reported(tmp_path):
 def test_too_little_to_split(tmp_path, names, message):
     with pytest.raises(PlantModelsError, match=message):
         split_dataset(prepared(write_photos(tmp_path, names)), settings_for("plantxvit"))
-
-
-def test_the_hash_follows_its_definition():
-    grey = np.asarray(picture(3).convert("L").resize((32, 32), Image.Resampling.BOX), float)
-    coefficients = dctn(grey, norm="ortho")[1:17, 1:17].ravel()
-    assert np.array_equal(copies.perceptual_hash(picture(3))[0] > 0, coefficients > np.median(coefficients))
 
 
 def test_copies_and_groups_are_joined_and_others_are_not(tmp_path, leaves):

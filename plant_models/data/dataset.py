@@ -1,16 +1,16 @@
-"""A source's photos, prepared into the cache, with their copies found and their groups named."""
+"""A source's photos, prepared into the cache, with their near-duplicates found and their groups named."""
 
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass, field, replace
+from functools import cache
 
 import numpy as np
 import pandas as pd
+from PIL import Image
 
 from plant_models.console import log, track
-from plant_models.data import copies
-from plant_models.data.borders import border_of
-from plant_models.data.cache import Store, build_once, key_of
+from plant_models.data.cache import Store, key_of
 from plant_models.data.digests import file_digests
+from plant_models.data.groups import describe, description_store, with_groups
 from plant_models.data.photos import read_photo
 from plant_models.data.preparation import STANDARD_SIZE, decoding_size, prepare
 from plant_models.data.sources import Source
@@ -26,12 +26,13 @@ _PREPARED_VERSION = 3
 
 @dataclass(frozen=True)
 class Dataset:
-    """The readable photos of a source. `table` adds `digest` and `copy`, a number that copies share."""
+    """The readable photos of a source. `table` adds `digest`, and the columns of `with_groups`."""
 
     source: Source
     table: pd.DataFrame
     store: Store
     unreadable: list[str]
+    leaked: list[str] = field(default_factory=list)  # test photos that were left out as copies of training photos
 
     @property
     def classes(self) -> list[str]:
@@ -43,7 +44,8 @@ class Dataset:
         return key_of(self.table[["path", "digest", "label", "group", "split"]].to_numpy().tolist())
 
     def hashes(self) -> np.ndarray:
-        return _hashes(self.store, self.table["digest"])
+        descriptions = description_store()
+        return np.stack([descriptions.read(digest, "hash") for digest in self.table["digest"]])
 
     def subset(self, keep: pd.Series | np.ndarray) -> "Dataset":
         return replace(self, table=self.table[keep].reset_index(drop=True))
@@ -51,15 +53,18 @@ class Dataset:
 
 def prepare_dataset(source: Source, preparation: Preparation, most_unreadable: float = MAX_UNREADABLE_SHARE) -> Dataset:
     """Prepares the photos that the cache lacks. Unreadable ones are listed and left out."""
-    store = Store("prepared", _PREPARED_VERSION, preparation)
+    store, descriptions = Store("prepared", _PREPARED_VERSION, preparation), description_store()
     table = source.table.assign(digest=file_digests(source.root, list(source.table["path"])))
-    missing = table[[digest not in store for digest in table["digest"]]]
+    missing = table[[digest not in store or digest not in descriptions for digest in table["digest"]]]
 
     def add(row: tuple[str, str]) -> str:
         path, digest = source.root / row[0], row[1]
         try:
+            read = cache(lambda size: read_photo(path, size))
             if digest not in store:
-                store[digest] = _prepared_with_hash(path, preparation)
+                store[digest] = _model_input(read(decoding_size(preparation)), preparation)
+            if digest not in descriptions:
+                descriptions[digest] = describe(path, read(STANDARD_SIZE))
         except UnreadablePhoto as error:
             return str(error)
         return ""
@@ -69,12 +74,7 @@ def prepare_dataset(source: Source, preparation: Preparation, most_unreadable: f
     errors = errors[errors != ""]
     _report_unreadable(list(errors), len(table), most_unreadable)
     table = table.drop(errors.index).reset_index(drop=True)
-
-    table["copy"] = _copies(store, table["digest"])
-    linked = [*copies.pairs_sharing(list(table["copy"])), *copies.pairs_sharing(list(table["group"]))]
-    # Named by content, so that renaming or moving files leaves the split as it is.
-    table["group"] = table["digest"].str[:12].groupby(copies.connect(len(table), linked)).transform("min")
-    return Dataset(source, table, store, list(errors))
+    return Dataset(source, with_groups(table), store, list(errors))
 
 
 def split_dataset(dataset: Dataset, settings: Settings) -> Dataset:
@@ -84,28 +84,23 @@ def split_dataset(dataset: Dataset, settings: Settings) -> Dataset:
             "name the folder that holds a folder for each class."
         )
     split = assign_splits(dataset.table, settings.split_seed, settings.folds, settings.fold)
-    return replace(dataset, table=dataset.table.assign(split=split))
+    table = dataset.table.assign(split=split)
+    # Only a split that the user gave can part near-duplicates.
+    leaked = (split == "test") & table["copy"].isin(table["copy"][split != "test"])
+    if leaked.sum() == (split == "test").sum():
+        raise PlantModelsError(
+            f"Every test photo in {dataset.source.location} is a copy of a training or validation photo, so nothing "
+            "is left to test the model on. Give other test photos, or remove them to have some chosen for you."
+        )
+    return replace(dataset, table=table, leaked=list(table["path"][leaked])).subset(~leaked)
 
 
-def _prepared_with_hash(path: Path, preparation: Preparation) -> dict[str, np.ndarray]:
-    picture = read_photo(path, decoding_size(preparation))
-    standard = picture if decoding_size(preparation) == STANDARD_SIZE else read_photo(path, STANDARD_SIZE)
+def _model_input(picture: Image.Image, preparation: Preparation) -> dict[str, np.ndarray]:
     arrays = prepare(picture, preparation)
     if "nodes" in arrays:
         # Only explanations need a graph's pixels, and they start from the photo.
         del arrays["image"], arrays["regions"]
-    return arrays | {"hash": copies.perceptual_hash(standard), "border": border_of(standard)}
-
-
-def _hashes(store: Store, digests: pd.Series) -> np.ndarray:
-    return np.stack([store.read(digest, "hash") for digest in digests])
-
-
-def _copies(store: Store, digests: pd.Series) -> np.ndarray:
-    def search(file: Path) -> None:
-        np.save(file, copies.find_copies(list(digests), _hashes(store, digests)))
-
-    return np.load(build_once(f"copies/{key_of(_PREPARED_VERSION, list(digests))}.npy", search))
+    return arrays
 
 
 def _report_unreadable(errors: list[str], total: int, most: float) -> None:

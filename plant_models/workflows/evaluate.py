@@ -7,8 +7,8 @@ from typing import Unpack
 import pandas as pd
 
 from plant_models.console import log
-from plant_models.data.copies import matches_any
 from plant_models.data.dataset import Dataset, prepare_dataset
+from plant_models.data.seen import seen_by
 from plant_models.data.sources import Data, Source, class_key, read_source
 from plant_models.deploy.inference import fastest_network
 from plant_models.deploy.predictor import Predictor
@@ -100,10 +100,7 @@ def _in_model_classes(source: Source, run: Run, notes: list[str]) -> Source:
 
 
 def _without_seen(dataset: Dataset, run: Run, notes: list[str]) -> tuple[Dataset, pd.DataFrame]:
-    learned = (run.table("split")["split"] != "test").to_numpy()
-    saved = run.arrays("photos")
-    seen = dataset.table["digest"].isin(saved["digests"][learned].astype(str)).to_numpy()
-    seen = seen | matches_any(dataset.hashes(), saved["hashes"][learned])
+    seen = seen_by(run, dataset)
     if seen.all():
         raise PlantModelsError(
             f"The model was trained or chosen on every photo in {dataset.source.location}. Name other photos."
