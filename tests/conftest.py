@@ -2,6 +2,7 @@ import logging
 import os
 import subprocess
 import sys
+import tarfile
 from pathlib import Path
 
 import numpy as np
@@ -77,6 +78,14 @@ def cbam_run(leaves, tmp_path_factory):
 
     options = TINY | {"image_size": 32, "figures": False}
     return plant_models.train(leaves / "photos", "cbam-vgg16", tmp_path_factory.mktemp("cbam"), **options)
+
+
+@pytest.fixture(scope="session")
+def format_1(tmp_path_factory):
+    """What release 0.3.0 wrote; see `reference/format-1/make.py`. Copy a part before changing it."""
+    with tarfile.open(REPOSITORY / "tests/reference/format-1/stored.tar.xz") as archive:
+        archive.extractall(folder := tmp_path_factory.mktemp("format-1"), filter="data")
+    return folder
 
 
 def probabilities(table):
