@@ -39,7 +39,7 @@ def compare(study: Study) -> None:
                 for file in plant_models.explain(run, paths, out, "gradcam")["file"]
             ]
         )
-        write_report(run, run.folder, root, run.notes)
+        write_report(run, root)
     overlays.save_picture(overlays.grid(list(zip(*columns, strict=True))), done.folder / "heatmaps.png")
     embeddings = [
         [Image.open(file) for run in runs if (file := run.folder / f"figures/{name}.png").exists()]

@@ -13,7 +13,6 @@ from data_prep.catalogue import DATA_SETS, source_named
 from plant_models import Sweep, cli
 from plant_models.data.sources import Source
 from plant_models.files import write_table, write_text
-from plant_models.reporting.tables import write_summary
 from plant_models.runs import folder_suffix
 from plant_models.settings import SAMPLE, TrainOptions
 
@@ -58,7 +57,7 @@ class Study:
         if known and known.photos == len(self.source.table):
             figures = done.summary.apply(published or (lambda row: known.published.get(row["model"])), axis=1)
             done = replace(done, summary=done.summary.assign(published_accuracy=figures.astype(float) / 100))
-        write_summary(done.summary, done.varied, done.title, done.verdict, done.folder)
+        done.save_summary()
         self.keep(done.summary)
         if self.source.location != SAMPLE:
             write_text(RESULTS / f"{self.folder.name}.md", (done.folder / "summary.md").read_text(encoding="utf-8"))

@@ -1,13 +1,15 @@
 """Writing files so that they appear whole or not at all, and so that text stays text in a spreadsheet."""
 
+import hashlib
 import json
 import os
+import re
 import shutil
 import threading
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +27,7 @@ _PARTIAL = ".partial-"
 def atomic(target: Path) -> Iterator[Path]:
     """A temporary path for a file or folder, which replaces `target` when the block ends without an error."""
     target.parent.mkdir(parents=True, exist_ok=True)
-    partial = target.with_name(f"{_PARTIAL}{os.getpid()}-{threading.get_native_id()}-{target.name}")
+    partial = partial_path(target)
     earlier = partial.with_name(f"{partial.name}-earlier")
     # A killed process may have had the same number.
     remove(partial)
@@ -50,27 +52,41 @@ def remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
-def remove_partial_files(folder: Path) -> None:
-    """Removes what a killed writer left. The caller must be the folder's only writer."""
-    for path in list(folder.rglob(f"{_PARTIAL}*")):
-        remove(path)
+def remove_files(folder: Path, names: Iterable[str]) -> None:
+    """Removes files below `folder`, and the folders below it that this leaves empty."""
+    parents: set[Path] = set()
+    for name in names:
+        (folder / name).unlink(missing_ok=True)
+        parents.update(Path(name).parents[:-1])
+    for parent in sorted(parents, reverse=True):
+        with suppress(OSError):
+            (folder / parent).rmdir()
 
 
-def refuse_occupied(folder: Path, kind: str) -> None:
-    """Stops before writing into a place that holds something else."""
-    if folder.is_file() or (folder.is_dir() and any(not child.name.startswith(".") for child in folder.iterdir())):
-        raise PlantModelsError(f"{folder} holds files that are not {kind}. Name a new or empty folder with --out.")
+def partial_path(target: Path) -> Path:
+    """Where this thread writes `target` until it is whole."""
+    return target.with_name(f"{_PARTIAL}{os.getpid()}-{threading.get_native_id()}-{target.name}")
 
 
-def claim_folder(folder: Path, kind: str, outdated: Iterable[str]) -> None:
-    """Makes `folder` ready for an evaluation or an audit. It may be new, empty, or an earlier one of that kind."""
-    marker = folder / f".{kind}"
-    if not marker.exists():
-        refuse_occupied(folder, f"an {kind}")
-    folder.mkdir(parents=True, exist_ok=True)
-    marker.touch()
-    for name in outdated:
-        remove(folder / name)
+def final_name(name: str) -> str:
+    """The name that a partial file will get. Any other name is returned as it is."""
+    return re.sub(rf"^{re.escape(_PARTIAL)}\d+-\d+-", "", name)
+
+
+def partial_files(folder: Path, names: Iterable[str]) -> list[Path]:
+    """What any writer, living or killed, has written of these files in `folder`."""
+    wanted = set(names)
+    return [path for path in folder.glob(f"{_PARTIAL}*") if final_name(path.name) in wanted]
+
+
+def files_under(folder: Path) -> list[str]:
+    """Every file below `folder`, relative to it. Links to folders are not followed."""
+    return [Path(parent, name).relative_to(folder).as_posix() for parent, _, names in os.walk(folder) for name in names]
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def write_text(path: Path, text: str) -> None:
@@ -103,7 +119,7 @@ def write_table(path: Path, table: pd.DataFrame) -> None:
 
 def read_table(path: Path) -> pd.DataFrame:
     """Reads a CSV that `write_table` wrote. Names such as `007` and `NA` stay text."""
-    names = ("path", "label", "predicted", "group", "split", "class")
+    names = ("path", "label", "predicted", "group", "split", "class", "explained", "file")
     try:
         table = pd.read_csv(path, dtype=dict.fromkeys(names, str), keep_default_na=False, na_values=[""])
     except ValueError:

@@ -25,7 +25,7 @@ class Run:
     preparation: Preparation
     classes: list[str]
     options: dict[str, Any]  # what the user asked for
-    data: dict[str, Any]  # name, location, fingerprint and unreadable photos
+    data: dict[str, Any]  # name, location, fingerprints and unreadable photos
     notes: list[str]
     device: dict[str, Any]
     versions: dict[str, str]
@@ -44,7 +44,9 @@ class Run:
             }
             run = cls(folder, **(record | parts))
         except (KeyError, TypeError) as error:
-            raise PlantModelsError(f"{file} is damaged ({error}). Restore it, or train again.") from None
+            raise PlantModelsError(
+                f"{file} is damaged ({error}). Restore it, or train again with --overwrite."
+            ) from None
         if finished and not run.finished:
             raise PlantModelsError(f"{folder} has not finished training. Run its train command again to resume it.")
         return run

@@ -84,7 +84,7 @@ def test_an_export_that_disagrees_is_not_kept(run, tmp_path, monkeypatch, output
 def test_other_files_are_never_replaced(run, exported, leaves, tmp_path):
     shutil.copytree(exported.path, tmp_path, dirs_exist_ok=True)
     (tmp_path / "labels.csv").write_text("image,label\n")
-    with pytest.raises(PlantModelsError, match="earlier predictions"):
+    with pytest.raises(PlantModelsError, match="labels.csv is your own file"):
         plant_models.predict(run, leaves / "photos", tmp_path / "labels.csv")
     with pytest.raises(PlantModelsError, match="not an earlier export"):
         plant_models.export(run, out=tmp_path)

@@ -4,8 +4,8 @@ from conftest import REPOSITORY
 
 # Each part may import only those before it.
 ORDER = (
-    "errors settings parallel console files backend runs data architectures evaluation training explanations "
-    "reporting deploy workflows cli __main__"
+    "errors settings parallel console files output_kinds outputs backend runs data architectures "
+    "evaluation training explanations reporting deploy workflows cli __main__"
 )
 
 

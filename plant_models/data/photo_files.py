@@ -4,6 +4,9 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from plant_models.data.cache import cache_folder
+from plant_models.outputs import is_output_folder, own_files
+
 HEIC_SUFFIXES = {".heic", ".heif"}
 PHOTO_SUFFIXES = HEIC_SUFFIXES | {
     ".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".tif", ".tiff", ".webp", ".bmp", ".avif", ".gif",
@@ -20,11 +23,14 @@ def is_photo(name: str) -> bool:
 
 
 def photos_under(folder: Path, _above: tuple[Path, ...] = ()) -> Iterator[Path]:
-    """Every photo below `folder`, in name order. Links are followed, but never in a circle."""
+    """Every photo below `folder` in name order, but none of our own pictures. Links are followed, never in a circle."""
     real = folder.resolve()
-    if real in _above:
+    if real in _above or is_output_folder(folder):
         return
+    ours = own_files(folder) | ({"sample", "unpacked"} if real == cache_folder().resolve() else set())
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        if entry.name in ours:
+            continue
         if entry.is_dir():
             if not is_hidden(entry.name):
                 yield from photos_under(Path(entry.path), (*_above, real))

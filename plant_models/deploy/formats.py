@@ -38,8 +38,7 @@ def card_beside(file: Path) -> Path:
     return file.with_name(f"{file.name}.card.md")
 
 
-_FILES = (FORMATS["litert"].default_name, QUANTISED_NAME, FORMATS["onnx"].default_name)
-EXPORT_NAMES = (FORMATS["savedmodel"].default_name, *_FILES, *(card_beside(Path(name)).name for name in _FILES))
+EXPORT_NAMES = (*(kind.default_name for kind in FORMATS.values()), QUANTISED_NAME)
 
 
 def format_of(path: Path) -> Format | None:

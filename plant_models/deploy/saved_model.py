@@ -14,7 +14,6 @@ from plant_models.errors import PlantModelsError, some
 from plant_models.files import write_json, write_text
 from plant_models.settings import Preparation
 
-FILES = ("saved_model.pb", "fingerprint.pb", "variables", "assets", RECORD, CARD)
 # The operations with effects that a network needs. None reaches a file, the network or Python.
 _HARMLESS = {
     "VarHandleOp", "VarIsInitializedOp", "ReadVariableOp", "AssignVariableOp", "DisableCopyOnRead", "ResourceGather",

@@ -12,9 +12,12 @@ from plant_models.data.findings import Findings, examine
 from plant_models.data.photos import read_photo
 from plant_models.data.preparation import STANDARD_SIZE
 from plant_models.data.sources import Data, read_source
-from plant_models.files import claim_folder, write_table
+from plant_models.files import write_table
+from plant_models.output_kinds import AUDIT
+from plant_models.outputs import folder_for
 from plant_models.reporting.page import write_page
 from plant_models.settings import DataOptions, Preparation
+from plant_models.workflows.stored_split import given_fingerprint
 
 _SHOWN_SETS = 40
 _SHOWN_IN_A_SET = 6
@@ -33,13 +36,21 @@ def audit(data: Data, out: str | Path | None = None, **columns: Unpack[DataOptio
 
     Args:
         data: A folder, a label CSV, a zip, or "sample".
-        out: Where to write. The default is `runs/audit-DATA`.
+        out: Where to write. The default is `runs/audit-DATA`, with a number where other photos have that name.
     """
     source = read_source(data, **columns)
-    folder = Path(out) if out else Path("runs") / f"audit-{source.name}"
-    claim_folder(folder, "audit", ["report.html"])
     # As most models prepare them, so that training finds them in the cache.
     dataset = prepare_dataset(source, Preparation(STANDARD_SIZE), most_unreadable=1)
+    photos = [source.location, given_fingerprint(dataset)]
+    outputs = folder_for("audit", out, Path("runs") / f"audit-{source.name}", photos)
+    outputs.check(AUDIT)
+    with outputs.writing(outdated=outputs.files, last="report.html", about={"data": photos}) as stage:
+        summary, tables = _write_audit(dataset, stage)
+    return Audit(outputs.folder, summary, tables)
+
+
+def _write_audit(dataset: Dataset, folder: Path) -> tuple[list[str], dict[str, pd.DataFrame]]:
+    source = dataset.source
     found = examine(dataset)
     tables = _tables(dataset, found)
     for name, table in tables.items():
@@ -60,7 +71,7 @@ def audit(data: Data, out: str | Path | None = None, **columns: Unpack[DataOptio
             "examples": _pictured(source.root, dataset.table.sort_values("digest"), "label"),
         },
     )
-    return Audit(folder, summary, tables)
+    return summary, tables
 
 
 def _tables(dataset: Dataset, found: Findings) -> dict[str, pd.DataFrame]:

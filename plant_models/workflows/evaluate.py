@@ -13,15 +13,16 @@ from plant_models.data.sources import Data, Source, class_key, read_source
 from plant_models.deploy.inference import fastest_network
 from plant_models.deploy.predictor import Predictor
 from plant_models.errors import PlantModelsError, some
-from plant_models.files import claim_folder, read_table, write_table
+from plant_models.files import read_table, write_table
+from plant_models.output_kinds import EVALUATION_TABLES, REPORT
+from plant_models.outputs import folder_for
 from plant_models.runs import Run, RunLike, open_run
 from plant_models.settings import DataOptions
-from plant_models.workflows.report import write_report
+from plant_models.workflows.report import draw_report, write_report
 from plant_models.workflows.robustness import robustness_table
 from plant_models.workflows.scoring import write_scores
 from plant_models.workflows.stored import PhotosGone, own_photos
-
-_OUTDATED = ("metrics.csv", "report.html", "seen_in_training.csv", "robustness.csv", "figures", "heatmaps")
+from plant_models.workflows.stored_split import given_fingerprint
 
 
 def evaluate(
@@ -40,7 +41,8 @@ def evaluate(
         data: Labelled photos, whose classes are matched to the model's by name. Where it has a test part of
             its own, only that is used. Photos that the model learned from, and their copies, are left out.
             The default is the run's test split.
-        out: Where to write. The default is `evaluations/NAME` in the run's folder.
+        out: Where to write. The default is `evaluations/NAME` in the run's folder, with a number where other
+            photos have that name.
         figures: Draw the figures, the heatmaps and the report.
         robustness: Also score up to 200 of the photos under blur, dim light, a colour cast and JPEG compression.
     """
@@ -55,27 +57,30 @@ def evaluate(
                 raise PlantModelsError(f"{gone} Name the photos to score as DATA.") from None
             log.warning(f"{gone} These are its stored scores; to score photos, name them as DATA.")
             if figures:
-                write_report(run, run.folder, None, run.notes)
+                write_report(run, None)
             return run.metrics.loc[["test"]]
         if figures and not (run.folder / "report.html").exists():
-            write_report(run, run.folder, root, run.notes)
+            write_report(run, root)
         dataset = prepare_dataset(Source(run.data["name"], run.data["location"], root, table), run.preparation)
     else:
         dataset = prepare_dataset(_in_model_classes(read_source(data, **columns), run, notes), run.preparation)
         dataset, seen = _without_seen(dataset, run, notes)
 
-    folder = Path(out) if out else run.folder / "evaluations" / ("test" if data is None else dataset.source.name)
-    claim_folder(folder, "evaluation", _OUTDATED)
+    default = run.folder / "evaluations" / ("test" if data is None else dataset.source.name)
+    photos = ["the test split" if data is None else dataset.source.location, given_fingerprint(dataset)]
+    outputs = folder_for("evaluation", out, default, photos)
+    outputs.check(outputs.matching(EVALUATION_TABLES + (REPORT if figures else ())))
     for note in notes:
         log.warning(note)
-    network = fastest_network(run)
-    write_scores(run, network, dataset, folder)
-    if len(seen):
-        write_table(folder / "seen_in_training.csv", seen)
-    if robustness:
-        write_table(folder / "robustness.csv", robustness_table(Predictor.of_network(run, network), dataset))
-    if figures:
-        write_report(run, folder, dataset.source.root, notes)
+    network, folder = fastest_network(run), outputs.folder
+    with outputs.writing(outdated=outputs.files, last="metrics.csv", about={"data": photos}) as stage:
+        write_scores(run, network, dataset, stage)
+        if len(seen):
+            write_table(stage / "seen_in_training.csv", seen)
+        if robustness:
+            write_table(stage / "robustness.csv", robustness_table(Predictor.of_network(run, network), dataset))
+        if figures:
+            draw_report(run, stage, stage, dataset.source.root, notes)
     log.info(f"Wrote {folder}")
     return read_table(folder / "metrics.csv").set_index("split")
 

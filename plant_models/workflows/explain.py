@@ -1,6 +1,6 @@
 """`explain`: heatmaps drawn on photos."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,12 +16,14 @@ from plant_models.deploy.trained import load_model
 from plant_models.errors import PlantModelsError, some
 from plant_models.evaluation.calibration import Calibration, judge
 from plant_models.explanations.methods import METHODS, choose_methods, heatmaps
-from plant_models.files import atomic, write_table
+from plant_models.files import write_table
+from plant_models.output_kinds import HEATMAP_COLUMNS
+from plant_models.outputs import Outputs
 from plant_models.parallel import parallel_map
 from plant_models.runs import Run, RunLike, open_run
+from plant_models.workflows.heatmap_names import LISTING, heatmap_stems, listed_heatmaps
 
 GRID_PHOTOS = 8
-_COLUMNS = ["path", "method", "label", "confidence", "explained", "file", "status", "error", "unsure"]
 
 
 def explain(
@@ -35,12 +37,12 @@ def explain(
     raw: bool = False,
     seed: int = 0,
 ) -> pd.DataFrame:
-    """Writes a PNG for each photo and method, and grids of the first photos. Returns `heatmaps.csv`, which lists them.
+    """Writes a PNG for each photo and method, and grids of the first photos. Returns their rows of `heatmaps.csv`.
 
     Args:
         run: A run, or its folder.
         photos: Photos and folders of photos. One that cannot be read gets the status `error`.
-        out: The folder to write to.
+        out: The folder to write to. Heatmaps of other photos stay there, and in `heatmaps.csv`.
         method: Method names, "lrp" or "all". The default is the one that scored best for this model.
         target: The class to explain. The default is the predicted one.
         layer: The layer for Grad-CAM and Grad-CAM++.
@@ -50,15 +52,17 @@ def explain(
     run, out = open_run(run), Path(out)
     methods = choose_methods(run.settings.model, method)
     wanted = None if target is None else _class_index(run, target)
-    # Earlier heatmaps are not photos to explain.
-    earlier = out.resolve() if (out / "heatmaps.csv").exists() else None
-    paths = [path for path in find_photos(photos) if not (earlier and _is_heatmap(path, earlier))]
+    outputs = Outputs(out, "heatmaps")
+    # Earlier heatmaps are not photos to explain, even where a shell's wildcard names them.
+    earlier = {(out / name).resolve() for name in outputs.files}
+    paths = [path for path in find_photos(photos) if path.resolve() not in earlier]
+    names, owners = heatmap_stems(paths, outputs)
+    outputs.check([LISTING, "grid_methods.png", *(f"{stem}_{name}.png" for stem in names.values() for name in methods)])
     model = load_model(run)
     from plant_models.explanations.subject import Subject, cases_of
     from plant_models.reporting import overlays, panels
 
     rows: list[dict[str, Any]] = []
-    names = _file_names(paths)
     network = fastest_network(run, model) if any(METHODS[name].slow for name in methods) else None
     subject = Subject(model, run.settings, layer, seed, features=True, network=network)
     calibration = Calibration.of(run)
@@ -85,22 +89,24 @@ def explain(
     def save(one: panels.Explained) -> tuple[panels.Explained, list[Any]]:
         stem, pictures = names[one.photo.path], one.heatmap_pictures()
         for name, picture in zip(methods, pictures, strict=True):
-            overlays.save_picture(picture, out / f"{stem}_{name}.png")
+            overlays.save_picture(picture, stage / f"{stem}_{name}.png")
         for name, array in (one.arrays() if raw else {}).items():
-            with atomic(out / f"{stem}_{name}.npy") as partial:
-                np.save(partial, array)
+            np.save(stage / f"{stem}_{name}.npy", array)
         return one, pictures
 
     grids: dict[str, list[Any]] = defaultdict(list)
-    # Other threads draw while this one runs the model.
-    for number, (one, pictures) in enumerate(parallel_map(save, explained(), ahead=8)):
-        if number < GRID_PHOTOS:
-            for name, row in ({"methods": pictures} | one.extra_rows()).items():
-                grids[name].append([one.original(), *row])
-    for name, grid in grids.items():
-        overlays.save_picture(overlays.grid(grid), out / f"grid_{name}.png")
-    table = pd.DataFrame(rows, columns=_COLUMNS)
-    write_table(out / "heatmaps.csv", table)
+    with outputs.writing(last=LISTING, about=owners) as stage:
+        # Other threads draw while this one runs the model.
+        for number, (one, pictures) in enumerate(parallel_map(save, explained(), ahead=8)):
+            if number < GRID_PHOTOS:
+                for name, row in ({"methods": pictures} | one.extra_rows()).items():
+                    grids[name].append([one.original(), *row])
+        for name, grid in grids.items():
+            overlays.save_picture(overlays.grid(grid), stage / f"grid_{name}.png")
+        table = pd.DataFrame(rows, columns=HEATMAP_COLUMNS)
+        listed = listed_heatmaps(outputs)
+        kept = listed[~listed["file"].isin(table["file"])]
+        write_table(stage / LISTING, pd.concat([kept, table]) if len(kept) else table)
     return table
 
 
@@ -117,20 +123,3 @@ def _class_index(run: Run, name: str) -> int:
     if class_key(name) not in keys:
         raise PlantModelsError(f"The model has no class {name!r}. Choose from {some(run.classes, 100)}.")
     return keys.index(class_key(name))
-
-
-def _is_heatmap(path: Path, out: Path) -> bool:
-    ending = path.stem.rpartition("_")[2]
-    return path.parent.resolve() == out and (ending in METHODS or path.stem == f"grid_{ending}")
-
-
-def _file_names(paths: list[Path]) -> dict[Path, str]:
-    """Each photo's stem; where stems clash, with its folder before it and, if need be, its number."""
-    names = {path: path.stem[:120] for path in paths}
-    for longer in (lambda path, _: path.parent.name[:60], lambda _, number: number):
-        counts = Counter(name.casefold() for name in names.values())
-        names = {
-            path: f"{longer(path, number)}_{name}" if counts[name.casefold()] > 1 else name
-            for number, (path, name) in enumerate(names.items(), 1)
-        }
-    return names

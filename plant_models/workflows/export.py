@@ -1,5 +1,6 @@
 """`export`: a model for use elsewhere, checked against the trained one before it is kept."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,14 +11,15 @@ from plant_models import backend
 from plant_models.architectures.registry import architecture_of
 from plant_models.console import log, track
 from plant_models.data.stream import find_photos
-from plant_models.deploy import saved_model
-from plant_models.deploy.formats import FORMATS, QUANTISED_NAME, RECORD, Format, card_beside
+from plant_models.deploy.formats import CARD, FORMATS, QUANTISED_NAME, RECORD, Format, card_beside
 from plant_models.deploy.inference import keras_network
 from plant_models.deploy.model_card import export_record
 from plant_models.deploy.predictor import Predictor
 from plant_models.deploy.trained import answering, load_model, outputs_of
 from plant_models.errors import PlantModelsError, require_packages
-from plant_models.files import atomic, write_text
+from plant_models.files import files_under, write_text
+from plant_models.output_kinds import recognised_export
+from plant_models.outputs import Outputs
 from plant_models.runs import Run, RunLike, open_run, probability_columns
 from plant_models.settings import SAMPLE
 from plant_models.workflows.stored import PhotosGone, own_photos
@@ -47,7 +49,7 @@ def export(
     Args:
         run: A run, or its folder.
         format: "savedmodel", or for an image model "litert" or "onnx".
-        out: The default is in the run's folder. Only an earlier export is replaced.
+        out: The default is in the run's folder. Only an earlier export that nobody has edited is replaced.
         quantise: Give a LiteRT file 8-bit weights, at about a third of the size.
     """
     run = open_run(run)
@@ -55,14 +57,17 @@ def export(
     path = Path(out) if out else run.folder / (QUANTISED_NAME if quantise else kind.default_name)
     if kind.suffix and path.suffix.lower() != kind.suffix:
         path = path.with_name(path.name + kind.suffix)
-    _refuse_to_replace(path, kind)
+    target = Path(os.path.abspath(path))
+    outputs = export_outputs(target)
+    _refuse_to_replace(target, kind, outputs)
     backend.require_tensorflow("Exporting")
     from keras import ops
 
     model, record = load_model(run), export_record(run, quantise)
     paths, expected, statuses = _reference(run, model)
 
-    with atomic(path.absolute()) as partial:
+    with outputs.writing(outdated=outputs.files, last=f"{target.name}/{RECORD}") as stage:
+        partial = stage / target.name
         kind.code.write(model, answering(run, outputs_of(run, model), ops), record, partial)
         reloaded = Predictor.open(partial)
         actual, actual_statuses = _answers(reloaded, paths)
@@ -75,8 +80,8 @@ def export(
                 f"status for {status_agreement:.1%}, so {path} was not written. Try {remedy}."
             )
         size = sum(file.stat().st_size for file in (partial, *partial.rglob("*")) if file.is_file())
-    if kind.suffix:
-        write_text(card_beside(path), record["model_card"])
+        if kind.suffix:
+            write_text(card_beside(partial), record["model_card"])
     difference = float(np.abs(actual - expected).max())
     return Export(
         path, len(paths), agreement, difference, size / 1e6, reloaded.milliseconds(paths[0]), status_agreement
@@ -94,16 +99,22 @@ def _format_for(run: Run, name: str, quantise: bool) -> Format:
     return FORMATS[name]
 
 
-def _refuse_to_replace(path: Path, kind: Format) -> None:
-    if not path.exists():
-        return
+def export_outputs(path: Path) -> Outputs:
+    """The files of the export at `path`, named from the folder that holds it."""
+    card = path / CARD if path.is_dir() else card_beside(path)
+    return Outputs(path.parent, path.name, lambda: recognised_export(path, card))
+
+
+def _refuse_to_replace(path: Path, kind: Format, outputs: Outputs) -> None:
     if kind.suffix:
-        ours = path.is_file() and RECORD.encode() in path.read_bytes()
+        names = [path.name, card_beside(path).name]
+        foreign = path.exists() and path.name not in outputs.files
     else:
-        held = {child.name for child in path.iterdir()} if path.is_dir() else {path.name}
-        ours = not held or RECORD in held and held <= set(saved_model.FILES)
-    if not ours:
+        names = [f"{path.name}/{name}" for name in files_under(path) if not Path(name).name.startswith(".")]
+        foreign = path.is_file() or not set(names) <= {*outputs.files, f"{path.name}/{CARD}"}
+    if foreign:
         raise PlantModelsError(f"{path} holds something that is not an earlier export. Name another with --out.")
+    outputs.check(names)
 
 
 def _reference(run: Run, model: Any) -> tuple[list[Path], np.ndarray, np.ndarray]:

@@ -1,5 +1,6 @@
 """`predict`: a label and a confidence for each photo."""
 
+import os
 from pathlib import Path
 
 import pandas as pd
@@ -7,11 +8,10 @@ import pandas as pd
 from plant_models.console import track
 from plant_models.data.stream import Photos, find_photos
 from plant_models.deploy.predictor import Predictor
-from plant_models.errors import PlantModelsError
 from plant_models.files import write_table
+from plant_models.output_kinds import PREDICTION_COLUMNS, recognised_predictions
+from plant_models.outputs import Outputs
 from plant_models.runs import RunLike, probability_columns
-
-_COLUMNS = ["path", "label", "confidence", "status", "error"]
 
 
 def predict(model: RunLike | Predictor, photos: Photos, csv: str | Path | None = None) -> pd.DataFrame:
@@ -22,28 +22,21 @@ def predict(model: RunLike | Predictor, photos: Photos, csv: str | Path | None =
     Args:
         model: A run, an export, or a `Predictor` that is already loaded.
         photos: Photos and folders of photos. One that cannot be read gets the status `error`.
-        csv: Where to write the table too. Only earlier predictions are replaced.
+        csv: Where to write the table too. Only earlier predictions that nobody has edited are replaced.
     """
     paths = find_photos(photos)
     if csv:
-        _refuse_to_replace(Path(csv))
+        file = Path(os.path.abspath(csv))
+        outputs = Outputs(file.parent, file.name, lambda: recognised_predictions(file))
+        outputs.check([file.name])
     predictor = model if isinstance(model, Predictor) else Predictor.open(model)
     rows = []
     for answer in track(predictor.answers(paths), "Predicting", len(paths)):
         photo, p = answer.photo, answer.probabilities
         label = "" if photo.error else predictor.classes[p.argmax()]
         rows.append([str(photo.path), label, p.max(), answer.status, photo.error, *p])
-    table = pd.DataFrame(rows, columns=_COLUMNS + probability_columns(predictor.classes))
+    table = pd.DataFrame(rows, columns=PREDICTION_COLUMNS + probability_columns(predictor.classes))
     if csv:
-        write_table(Path(csv), table)
+        with outputs.writing() as stage:
+            write_table(stage / file.name, table)
     return table
-
-
-def _refuse_to_replace(file: Path) -> None:
-    if file.exists():
-        with file.open("rb") as existing:
-            start = existing.read(64)
-        if start and not start.startswith(",".join(_COLUMNS).encode()):
-            raise PlantModelsError(
-                f"{file} exists and does not hold earlier predictions. Name another file, or delete it."
-            )

@@ -12,14 +12,24 @@ from plant_models.console import log
 from plant_models.data.stream import prepared_photos
 from plant_models.deploy.trained import load_model
 from plant_models.files import read_arrays, read_table
+from plant_models.output_kinds import FIGURES, REPORT, REPORT_FIGURES
+from plant_models.outputs import Outputs
 from plant_models.runs import Run, notes_for_readers, probability_columns
 
 WORST_ERRORS = 9
-_FIGURES = ("curves", "confusion_matrix", "roc", "reliability", "coverage", "tsne", "umap", "robustness")
 
 
-def write_report(run: Run, folder: Path, photos: Path | None, notes: list[str]) -> None:
-    """Reports on the tables in `folder`. Without the folder of `photos`, the heatmaps stay as they are."""
+def write_report(run: Run, photos: Path | None) -> None:
+    """A run's own report. Without the folder of `photos`, the heatmaps stay as they are."""
+    outputs = Outputs(run.folder, "run")
+    earlier = outputs.matching(REPORT if photos else REPORT_FIGURES)
+    outputs.check(earlier)
+    with outputs.writing(outdated=earlier, last="report.html") as stage:
+        draw_report(run, run.folder, stage, photos, run.notes)
+
+
+def draw_report(run: Run, folder: Path, out: Path, photos: Path | None, notes: list[str]) -> None:
+    """Draws the report on the tables in `folder` into `out`."""
     from plant_models.reporting.page import write_page
 
     log.info("Drawing the figures and heatmaps.")
@@ -27,22 +37,23 @@ def write_report(run: Run, folder: Path, photos: Path | None, notes: list[str]) 
     tested = predictions[predictions["split"] == "test"]
     data_name = str(metrics["data"][0])
     title = run.title if folder == run.folder else f"{run.title}, tested on {data_name}"
+    heatmaps = (out if photos else folder) / "heatmaps"
     if photos:
-        _draw_heatmaps(run, load_model(run), tested, photos, folder / "heatmaps")
-    _draw_figures(run, tested, title, folder)
+        _draw_heatmaps(run, load_model(run), tested, photos, heatmaps)
+    _draw_figures(run, tested, title, folder, out / "figures")
     write_page(
         "report.html",
-        folder / "report.html",
+        out / "report.html",
         title=title,
         notes=notes_for_readers(run, notes),
         metrics=metrics.to_dict("records"),
         per_class=read_table(folder / "per_class.csv").query("split == 'test'").to_dict("records"),
         calibration=_optional_table(folder / "calibration.csv").to_dict("records"),
         robustness=_optional_table(folder / "robustness.csv").to_dict("records"),
-        figures=[file for name in _FIGURES if (file := folder / "figures" / f"{name}.png").exists()],
+        figures=[file for name in FIGURES if (file := out / "figures" / f"{name}.png").exists()],
         heatmaps={
-            "A typical photo of each class": sorted((folder / "heatmaps").glob("class_*.png")),
-            "The most confident errors": sorted((folder / "heatmaps").glob("error_*.png")),
+            "A typical photo of each class": sorted(heatmaps.glob("class_*.png")),
+            "The most confident errors": sorted(heatmaps.glob("error_*.png")),
         },
         record={"Settings": asdict(run.settings), "Device": run.device, "Libraries": run.versions},
     )
@@ -52,10 +63,9 @@ def _optional_table(file: Path) -> pd.DataFrame:
     return read_table(file) if file.exists() else pd.DataFrame()
 
 
-def _draw_figures(run: Run, tested: pd.DataFrame, title: str, folder: Path) -> None:
+def _draw_figures(run: Run, tested: pd.DataFrame, title: str, folder: Path, out: Path) -> None:
     from plant_models.reporting import confidence_figures, embeddings, figures
 
-    out = folder / "figures"
     labels = pd.Categorical(tested["label"], run.classes).codes
     probabilities = tested[probability_columns(run.classes)].to_numpy()
     if folder == run.folder:
@@ -89,8 +99,6 @@ def _draw_heatmaps(run: Run, model: Any, tested: pd.DataFrame, photos: Path, out
 
     chosen = _worth_showing(run, tested)
     rows = {photos / row["path"]: (name, row) for name, row in chosen.items()}
-    for earlier in (*out.glob("class_*.png"), *out.glob("error_*.png")):
-        earlier.unlink()
     stream = prepared_photos(rows, run.preparation, overlays.display_size)
     methods = choose_methods(run.settings.model, ["gradcam", *choose_methods(run.settings.model, None)])
     for case, batch in cases_of(Subject(model, run.settings), (photo for photo in stream if not photo.error), methods):

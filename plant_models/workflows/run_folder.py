@@ -1,7 +1,8 @@
 """Which folder a run goes to, and the rules that keep what is there safe."""
 
+import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -13,18 +14,25 @@ from plant_models.backend import Device
 from plant_models.data.dataset import Dataset
 from plant_models.deploy.formats import EXPORT_NAMES
 from plant_models.errors import PlantModelsError
-from plant_models.files import refuse_occupied, remove, remove_partial_files
+from plant_models.files import partial_files, remove
+from plant_models.output_kinds import RUN, RUN_RESULTS, RUN_START
+from plant_models.outputs import Outputs, refuse_occupied
 from plant_models.runs import Run, folder_suffix, is_run
 from plant_models.settings import DataOptions, Settings
 from plant_models.training.recipes import resolve
+from plant_models.workflows.export import export_outputs
+from plant_models.workflows.stored_split import is_same_data
 
 _LOCK = ".lock"
 CHECKPOINT = "checkpoint.safetensors"
-_RESULTS = (
-    "metrics.csv", "report.html", CHECKPOINT, "model.keras", "split.csv", "photos.npz", "history.csv", "per_class.csv",
-    "predictions.csv", "embedding.npz", "calibration.npz", "calibration.csv", "confidence.csv", "figures", "heatmaps",
-    "evaluations", "explanations", *EXPORT_NAMES,
-)  # fmt: skip
+# Where --overwrite trains, so that the earlier run stays whole until the new one is finished.
+REPLACEMENT = ".replacement"
+# Nobody works on these by hand, and damage to them is a reason to train again.
+_REPLACEABLE = ("config.json", "model.keras", "photos.npz", "calibration.npz", "embedding.npz")
+
+
+def run_outputs(folder: Path) -> Outputs:
+    return Outputs(folder, "run", replaceable=_REPLACEABLE)
 
 
 def default_folder(model: str, data_name: str, options: Mapping[str, Any]) -> Path:
@@ -55,17 +63,29 @@ def settings_for(model: str, options: Mapping[str, Any], stored: Run | None, dev
     return settings
 
 
-def stored_run(folder: Path) -> Run | None:
-    if is_run(folder):
-        return Run.open(folder, finished=False)
-    refuse_occupied(folder, "a run")
-    return None
+def holds_run(folder: Path) -> bool:
+    """Whether `train` has written to `folder`, whatever state its `config.json` is in."""
+    return any((folder / name).exists() for name in run_outputs(folder).files)
+
+
+def stored_run(folder: Path, overwrite: bool) -> Run | None:
+    """The run to go on with, if there is one."""
+    if not holds_run(folder):
+        refuse_occupied(folder, "a run")
+        return None
+    # A run that was killed as it started has no config.json yet.
+    if overwrite or not (is_run(folder) or (folder / "model.keras").exists()):
+        return None
+    if not is_run(folder):
+        raise PlantModelsError(f"{folder} has lost its config.json. Restore it, or train again with --overwrite.")
+    return Run.open(folder, finished=False)
 
 
 def refuse_other_data(stored: Run, dataset: Dataset) -> None:
-    if stored.data["fingerprint"] != dataset.fingerprint:
+    if not is_same_data(stored, dataset):
         raise PlantModelsError(
-            f"{stored.folder} holds a run on other photos or labels than {dataset.source.location} has now. "
+            f"{stored.folder} holds a run on other photos or labels than {dataset.source.location} has now, "
+            "or with other groups or another given split. "
             "Name another folder with --out, or replace that run with --overwrite."
         )
 
@@ -81,12 +101,39 @@ def sole_writer(folder: Path) -> Iterator[None]:
             f"Another process is training in {folder}. Wait for it, or name another --out."
         ) from None
     try:
-        remove_partial_files(folder)
+        # Only these are sure to be a killed training's: other commands may be writing here.
+        for path in partial_files(folder, (*RUN_START, *RUN_RESULTS, CHECKPOINT)):
+            remove(path)
         yield
     finally:
         lock.release()
 
 
-def remove_results(folder: Path) -> None:
-    for name in _RESULTS:
-        remove(folder / name)
+def interrupted_replacement(folder: Path, settings: Settings, dataset: Dataset) -> Run | None:
+    """The same replacement, if it was started before. Any other is removed."""
+    with suppress(PlantModelsError):
+        run = Run.open(folder / REPLACEMENT, finished=False)
+        if run.settings == settings and run.data["location"] == dataset.source.location and is_same_data(run, dataset):
+            return run
+    remove(folder / REPLACEMENT)
+    return None
+
+
+def install_replacement(folder: Path) -> Run:
+    """Puts the finished replacement in the earlier run's place, and removes what was made from the earlier model."""
+    outputs = run_outputs(folder)
+    with outputs.writing(outdated=outputs.matching(RUN), last="metrics.csv") as stage:
+        # Copied, so that the replacement is still whole if this is killed.
+        for name in run_outputs(folder / REPLACEMENT).files:
+            shutil.copyfile(folder / REPLACEMENT / name, stage / name)
+        remove(folder / CHECKPOINT)
+    for name in EXPORT_NAMES:
+        export_outputs(folder / name).discard()
+    for evaluation in sorted(folder.glob("evaluations/*/")):
+        Outputs(evaluation, "evaluation").discard()
+    Outputs(folder / "explanations", "heatmaps").discard()
+    for emptied in (*folder.glob("evaluations/*/"), folder / "evaluations", folder / "explanations"):
+        with suppress(OSError):
+            emptied.rmdir()
+    remove(folder / REPLACEMENT)
+    return Run.open(folder)

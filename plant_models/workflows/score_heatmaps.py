@@ -20,6 +20,8 @@ from plant_models.evaluation.intervals import wilson_interval
 from plant_models.explanations.masks import masks_by_photo, read_mask
 from plant_models.explanations.methods import METHODS, choose_methods, heatmaps, readable
 from plant_models.files import write_table
+from plant_models.output_kinds import HEATMAP_SCORES
+from plant_models.outputs import Outputs
 from plant_models.runs import Run, RunLike, open_run
 from plant_models.settings import SAMPLE
 from plant_models.workflows.stored import own_photos
@@ -63,6 +65,8 @@ def score_heatmaps(
         masks = source_root(SAMPLE).parent / "masks"
     if masks is None and slow_limit == 0:
         raise PlantModelsError("With no --masks and --slow-limit 0 there is nothing to measure.")
+    outputs = Outputs(out, "scores")
+    outputs.check(HEATMAP_SCORES)
     model = load_model(run)
     from plant_models.explanations import scores
     from plant_models.explanations.subject import Subject
@@ -94,17 +98,18 @@ def score_heatmaps(
 
     per_photo = pd.DataFrame([{"path": path.name, "method": name, **row} for (path, name), row in rows.items()])
     summary = _summary(per_photo).assign(model=run.settings.model, data=run.data["name"], recipe=run.settings.recipe)
-    write_table(out / "per_photo.csv", per_photo)
-    write_table(out / "scores.csv", summary.reset_index())
-    plot_scores(summary, run.title, out / "scores.png")
-    if curves:
-        means = pd.DataFrame(
-            {"method": name, "curve": kind, "fraction": fraction, "probability": probability}
-            for (name, kind), each in curves.items()
-            for fraction, probability in zip(scores.FRACTIONS, np.mean(each, axis=0), strict=True)
-        )
-        write_table(out / "curves.csv", means)
-        plot_curves(means, run.title, out / "curves.png")
+    with outputs.writing(outdated=HEATMAP_SCORES) as stage:
+        write_table(stage / "per_photo.csv", per_photo)
+        write_table(stage / "scores.csv", summary.reset_index())
+        plot_scores(summary, run.title, stage / "scores.png")
+        if curves:
+            means = pd.DataFrame(
+                {"method": name, "curve": kind, "fraction": fraction, "probability": probability}
+                for (name, kind), each in curves.items()
+                for fraction, probability in zip(scores.FRACTIONS, np.mean(each, axis=0), strict=True)
+            )
+            write_table(stage / "curves.csv", means)
+            plot_curves(means, run.title, stage / "curves.png")
     log.info(f"Wrote {out}")
     return summary
 

@@ -12,12 +12,15 @@ from plant_models.console import duration, log
 from plant_models.data.dataset import Dataset, prepare_dataset, split_dataset
 from plant_models.data.sources import Data, Source, read_source
 from plant_models.errors import PlantModelsError
-from plant_models.files import refuse_occupied, write_json, write_table
+from plant_models.files import write_json, write_table
+from plant_models.output_kinds import SWEEP
+from plant_models.outputs import Outputs, refuse_occupied
 from plant_models.runs import FORMAT_VERSION, Run, is_finished, is_run, read_record
 from plant_models.settings import Settings, TrainOptions, data_options
 from plant_models.training.recipes import resolve
 from plant_models.workflows.cluster import Runner, runner_for
-from plant_models.workflows.sweep_plan import Job, plan_jobs
+from plant_models.workflows.stored_split import has_split, is_same_data, on_split_of
+from plant_models.workflows.sweep_plan import Job, plan_jobs, with_own_folders
 from plant_models.workflows.sweep_summary import result_row, summarise
 from plant_models.workflows.train import train_source
 
@@ -34,6 +37,13 @@ class Sweep:
     def run(self, name: str) -> Run:
         """The run that the `run` column of `results` names."""
         return Run.open(self.folder / "runs" / name)
+
+    def save_summary(self) -> None:
+        """Writes `summary` as .csv, .md, .tex and .png."""
+        from plant_models.reporting.tables import write_summary
+
+        with Outputs(self.folder, "sweep").writing() as stage:
+            write_summary(self.summary, self.varied, self.title, self.verdict, stage)
 
 
 def sweep(
@@ -62,20 +72,26 @@ def sweep(
     jobs = plan_jobs(model.split(",") if isinstance(model, str) else model, vary or {}, seeds, folds, options)
     source = read_source(data, **data_options(options))
     folder = Path(out)
+    Outputs(folder, "sweep").check(SWEEP)
+    jobs = with_own_folders(jobs, folder / "runs")
     folders = {job.name: folder.absolute() / "runs" / job.name for job in jobs}
 
     with runner_for(ray) as runner:
         record = _record(folder, runner, {"folds": folds, **options})
         device = backend.Device(**record["device"])
         settings = {job.name: resolve(job.model, job.options, device) for job in jobs}
-        _claim(
-            folder, record, split_dataset(prepare_dataset(source, (first := settings[jobs[0].name]).preparation), first)
-        )
+        dataset = prepare_dataset(source, settings[jobs[0].name].preparation)
+        stored = _run_of_each_fold(folder, dataset)
         pending = [job for job in jobs if not is_finished(folders[job.name])]
         if pending:
             _refuse_other_recipes(folder, {folders[name]: each for name, each in settings.items()})
+        if unsplit := [settings[job.name] for job in pending if settings[job.name].fold not in stored]:
+            _refuse_other_split(folder, dataset, unsplit[0], stored)
+        if not (folder / "sweep.json").exists():
+            with Outputs(folder, "sweep").writing() as stage:
+                write_json(stage / "sweep.json", {"format_version": FORMAT_VERSION, **record})
         _announce(len(jobs), [settings[job.name] for job in pending], len(source.table), ray)
-        calls = [(source, job, folders[job.name], device) for job in pending]
+        calls = [(source, job, folders[job.name], device, stored.get(settings[job.name].fold)) for job in pending]
         errors = {}
         for done, (index, error) in enumerate(runner(_train, calls), 1):
             errors[name := pending[index].name] = str(error)
@@ -83,23 +99,25 @@ def sweep(
 
     runs = {name: Run.open(path) for name, path in folders.items() if not errors.get(name)}
     results = pd.DataFrame([result_row(job, runs.get(job.name), errors.get(job.name, "")) for job in jobs])
-    write_table(folder / "results.csv", results)
+    with Outputs(folder, "sweep").writing() as stage:
+        write_table(stage / "results.csv", results)
     summary, verdict = summarise(jobs, runs, results)
     if summary.empty:
         error = next(filter(None, errors.values()))
         raise PlantModelsError(f"No setting finished; {folder / 'results.csv'} has the errors. The first: {error}")
-    from plant_models.reporting.tables import write_summary
-
     varied = list(jobs[0].varied)
     title = f"{', '.join(summary['model'].unique())} on {source.name} ({', '.join(summary['recipe'].unique())})"
-    write_summary(summary, varied, title, verdict, folder)
-    return Sweep(folder, title, varied, results, summary, verdict)
+    made = Sweep(folder, title, varied, results, summary, verdict)
+    made.save_summary()
+    return made
 
 
-def _train(source: Source, job: Job, folder: Path, device: backend.Device) -> str:
+def _train(source: Source, job: Job, folder: Path, device: backend.Device, split_of: Run | None) -> str:
     """Trains one run, and returns its error or nothing."""
     try:
-        train_source(source, job.model, folder, job.options, overwrite=False, figures=False, device=device)
+        train_source(
+            source, job.model, folder, job.options, overwrite=False, figures=False, device=device, split_of=split_of
+        )
     except Exception as error:  # whatever stops one run must not stop the rest
         return str(error) if isinstance(error, PlantModelsError) else f"{type(error).__name__}: {str(error)[:500]}"
     return ""
@@ -125,10 +143,28 @@ def _device() -> backend.Device:
     return backend.start()
 
 
-def _claim(folder: Path, record: dict[str, Any], dataset: Dataset) -> None:
-    if record.setdefault("data", dataset.fingerprint) != dataset.fingerprint:
-        raise PlantModelsError(f"{folder} holds a sweep on other photos or labels. Name another folder with --out.")
-    write_json(folder / "sweep.json", {"format_version": FORMAT_VERSION, **record})
+def _run_of_each_fold(folder: Path, dataset: Dataset) -> dict[int, Run]:
+    """A stored run of each fold, whose split new runs take. A sweep without folds has only fold 0."""
+    runs = (Run.open(path, finished=False) for path in sorted(folder.absolute().glob("runs/*")) if is_run(path))
+    stored = {run.settings.fold: run for run in runs if has_split(run)}
+    if not all(is_same_data(run, dataset) for run in stored.values()):
+        raise PlantModelsError(
+            f"{folder} holds a sweep on other photos or labels, or with other groups or another given split. "
+            "Name another folder with --out."
+        )
+    return stored
+
+
+def _refuse_other_split(folder: Path, dataset: Dataset, settings: Settings, stored: Mapping[int, Run]) -> None:
+    """Before a split is computed: it must be possible, and new folds must fit the stored ones."""
+    split_dataset(dataset, settings)
+    for fold, run in stored.items():
+        computed = split_dataset(dataset, replace(settings, fold=fold))
+        if list(computed.table["split"] == "test") != list(on_split_of(run, dataset).table["split"] == "test"):
+            raise PlantModelsError(
+                f"The folds in {folder} were cut by an earlier release, and the missing ones would overlap them. "
+                "Name another folder with --out."
+            )
 
 
 def _refuse_other_recipes(folder: Path, planned: Mapping[Path, Settings]) -> None:

@@ -1,12 +1,14 @@
 """The runs of a sweep: every combination of models, varied settings, seeds and folds."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
+from pathlib import Path
 from typing import Any, get_type_hints
 
+from plant_models.data.cache import key_of
 from plant_models.errors import PlantModelsError
-from plant_models.runs import folder_suffix
+from plant_models.runs import Run, folder_suffix, is_run
 from plant_models.settings import DataOptions, TrainOptions
 from plant_models.training.recipes import check_options
 
@@ -20,6 +22,7 @@ class Job:
     model: str
     varied: dict[str, Any]  # what tells its row of the summary from the others
     options: dict[str, Any]
+    tag: str = ""  # ends the name where another job has it too
 
     @property
     def setting(self) -> str:
@@ -32,7 +35,7 @@ class Job:
     def name(self) -> str:
         parts = {name: value for name, value in sorted(self.varied.items()) if name != "model"}
         parts |= {name: self.options[name] for name in ("seed", "fold") if name in self.options}
-        return self.model + folder_suffix(parts.items())
+        return self.model + folder_suffix(parts.items()) + self.tag
 
 
 def plan_jobs(
@@ -60,6 +63,24 @@ def plan_jobs(
         check_options(model, chosen)
         jobs.append(Job(model, varied, chosen | ({"folds": folds, "fold": fold} if folds else {})))
     return jobs
+
+
+def with_own_folders(jobs: list[Job], runs: Path) -> list[Job]:
+    """Tags each job whose name an earlier job or a stored run has, as with `a/best.bin` and `b/best.bin`."""
+
+    def stored_for_another(job: Job) -> bool:
+        if not is_run(runs / job.name):
+            return False
+        options = Run.open(runs / job.name, finished=False).options
+        return any(options.get(name) != value for name, value in job.varied.items() if name != "model")
+
+    named: dict[str, Job] = {}
+    for job in jobs:
+        tagged = replace(job, tag=f"_{key_of(sorted(job.varied.items()))[:8]}")
+        shared = job.name.casefold() in named or stored_for_another(job) or (runs / tagged.name).exists()
+        chosen = tagged if shared else job
+        named[chosen.name.casefold()] = chosen
+    return list(named.values())
 
 
 def _typed(name: str, values: Sequence[Any], options: Mapping[str, Any]) -> list[Any]:

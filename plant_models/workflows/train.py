@@ -14,21 +14,27 @@ from plant_models.data.findings import examine
 from plant_models.data.sources import Data, Source, read_source
 from plant_models.deploy.inference import keras_network, litert_copy
 from plant_models.errors import PlantModelsError, WeightsUnavailable
-from plant_models.files import atomic, remove, write_arrays, write_table
+from plant_models.files import remove, write_arrays, write_table
+from plant_models.output_kinds import REPORT, RUN_RESULTS, RUN_START
 from plant_models.runs import Run
 from plant_models.settings import SAMPLE, Settings, TrainOptions, data_options
 from plant_models.training.recipes import check_options
 from plant_models.workflows.report import write_report
 from plant_models.workflows.run_folder import (
     CHECKPOINT,
+    REPLACEMENT,
     default_folder,
+    holds_run,
+    install_replacement,
+    interrupted_replacement,
     refuse_other_data,
-    remove_results,
+    run_outputs,
     settings_for,
     sole_writer,
     stored_run,
 )
 from plant_models.workflows.scoring import write_scores
+from plant_models.workflows.stored_split import given_fingerprint, has_split, on_split_of
 
 
 def train(
@@ -46,7 +52,7 @@ def train(
         data: A folder, a label CSV, a zip, or "sample".
         model: A name from the registry.
         out: The run folder. The default is `runs/MODEL-DATA`, with a suffix for each changed setting.
-        overwrite: Replace the run that `out` holds.
+        overwrite: Replace the run that `out` holds, once the new one has finished.
         figures: Draw the figures, the heatmaps and the report.
         options: Settings to change from the recipe's.
 
@@ -69,29 +75,48 @@ def train_source(
     overwrite: bool,
     figures: bool,
     device: Device | None = None,
+    split_of: Run | None = None,
 ) -> Run:
-    """`device` decides the recipe and the precision, where that is not this machine's."""
-    stored = stored_run(folder)
-    kept = None if overwrite else stored
-    settings = settings_for(model, options, kept, device)
-    dataset = split_dataset(prepare_dataset(source, settings.preparation), settings)
+    """`device` decides the recipe and the precision, where that is not this machine's.
+
+    A new run takes the split of `split_of`, which must be a run on the same data.
+    """
+    stored = stored_run(folder, overwrite)
+    replacing = overwrite and holds_run(folder)
+    settings = settings_for(model, options, stored, device)
+    kept = stored if stored and (stored.finished or has_split(stored)) else None
+    if not (kept and kept.finished):
+        outputs = run_outputs(folder)
+        outputs.check(outputs.matching(RUN_RESULTS + (() if kept else RUN_START) + (REPORT if figures else ())))
+    dataset = prepare_dataset(source, settings.preparation)
     if kept:
         refuse_other_data(kept, dataset)
 
+    def split(run: Run | None) -> Dataset:
+        return on_split_of(run, dataset) if run else split_dataset(dataset, settings)
+
+    # Before the folder is made, so that photos which cannot be split leave nothing behind.
+    planned = dataset if kept and kept.finished else split(kept or split_of)
     with sole_writer(folder):
-        if stored_run(folder) != stored:
+        if stored_run(folder, overwrite) != stored or replacing != (overwrite and holds_run(folder)):
             raise PlantModelsError(f"Another process has just started a run in {folder}. Run this again to see it.")
         if kept and kept.data["location"] != source.location:
             kept = replace(kept, data=kept.data | {"location": source.location})  # the same photos, moved
-            kept.save()
+            with run_outputs(folder).writing() as stage:
+                replace(kept, folder=stage).save()
         if kept and kept.finished:
             run = kept
             log.info(f"{folder} is already trained.")
+        elif replacing:
+            begun = interrupted_replacement(folder, settings, dataset)
+            if not (begun and begun.finished):
+                _train_into(folder / REPLACEMENT, split(begun) if begun else planned, settings, options, begun)
+            run = install_replacement(folder)
         else:
-            run = _train_into(folder, dataset, settings, options, kept)
+            run = _train_into(folder, planned, settings, options, kept)
         remove(folder / CHECKPOINT)
         if figures and not (folder / "report.html").exists():
-            write_report(run, folder, source.root, run.notes)
+            write_report(run, source.root)
     return run
 
 
@@ -118,15 +143,17 @@ def _train_into(folder: Path, dataset: Dataset, settings: Settings, options: Map
             "name": source.name,
             "location": source.location,
             "fingerprint": dataset.fingerprint,
+            "given": given_fingerprint(dataset),
             "unreadable": dataset.unreadable,
         }
         run = Run(
             folder, settings, settings.preparation, dataset.classes, dict(options), data, notes, asdict(device),
             backend.library_versions(),
         )  # fmt: skip
-        remove_results(folder)
-        run.save()
-    _record_photos(folder, dataset)
+        remove(folder / CHECKPOINT)
+        with run_outputs(folder).writing(outdated=["metrics.csv"], last="config.json") as stage:
+            replace(run, folder=stage).save()
+            _record_photos(stage, dataset)
     counts = dataset.table["split"].value_counts()
     log.info(
         f"{run.title}, {settings.precision} on {device.name}: {len(run.classes)} classes; "
@@ -136,11 +163,13 @@ def _train_into(folder: Path, dataset: Dataset, settings: Settings, options: Map
         log.warning(note)
 
     with replicas():
-        write_table(folder / "history.csv", fit(network, dataset, settings, folder / CHECKPOINT))
+        history = fit(network, dataset, settings, folder / CHECKPOINT)
     model = finish_network(network, settings)
-    with atomic(run.model_file) as partial:
-        model.save(partial)
-    write_scores(run, keras_network(run, model), dataset, folder)
+    with run_outputs(folder).writing(last="metrics.csv") as stage:
+        staged = replace(run, folder=stage)
+        write_table(stage / "history.csv", history)
+        model.save(staged.model_file)
+        write_scores(staged, keras_network(staged, model), dataset, stage)
     return run
 
 
