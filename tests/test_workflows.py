@@ -71,11 +71,9 @@ def test_a_folder_is_named_for_the_settings_that_changed():
 
 
 def test_only_the_sample_goes_on_without_imagenet_weights(leaves, tmp_path, monkeypatch, messages):
-    def offline():
-        raise OSError("no network")
-
     monkeypatch.setenv("PLANT_MODELS_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr("huggingface_hub.get_session", offline)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
     options = {"image_size": 20, "epochs": 1, "figures": False}
     with pytest.raises(WeightsUnavailable, match="--weights FILE.*--weights random"):
         plant_models.train(leaves / "photos", out=tmp_path / "real", **options)

@@ -23,8 +23,9 @@ def build_network(settings: Settings, class_count: int) -> keras.Model:
     with _precision(settings.precision):
         network = _builder(settings)(settings, class_count)
     if modules := pretrained_modules(settings):
-        assert architecture.pretrained
-        load_pretrained(network, architecture.pretrained.repository, modules, settings.weights)
+        pretrained = architecture.pretrained
+        assert pretrained
+        load_pretrained(network, pretrained.repository, pretrained.revision, modules, settings.weights)
     return network
 
 

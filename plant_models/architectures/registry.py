@@ -16,6 +16,7 @@ EMBEDDING_LAYER = "embedding"
 @dataclass(frozen=True)
 class Pretrained:
     repository: str  # on huggingface.co
+    revision: str  # a commit, so that the weights never change
     modules: str  # names a mapping from our layer names to timm's modules
     licence: str
 
@@ -53,11 +54,13 @@ _TUNED = {
     "monitor": "val_loss",
 }  # fmt: skip
 
+_VGG16_WEIGHTS = "timm/vgg16.tv_in1k", "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f"
+
 _PLANTXVIT = Architecture(
     builder="plantxvit:plantxvit",
     finisher="plantxvit:as_published",
     inputs="image",
-    pretrained=Pretrained("timm/vgg16.tv_in1k", "plantxvit:TIMM_MODULES", "BSD 3-Clause"),
+    pretrained=Pretrained(*_VGG16_WEIGHTS, "plantxvit:TIMM_MODULES", "BSD 3-Clause"),
     recipes={
         "paper": {"patch_size": 5, "epochs": 40, "learning_rate": 1e-4, "batch_size": 16},
         "quick": _TUNED | {
@@ -84,7 +87,12 @@ _PLANTXVIT_LITE = Architecture(
     builder="plantxvit_lite:plantxvit_lite",
     finisher="plantxvit_lite:without_norms",
     inputs="image",
-    pretrained=Pretrained("timm/mobilenetv3_large_100.ra_in1k", "plantxvit_lite:TIMM_MODULES", "Apache 2.0"),
+    pretrained=Pretrained(
+        "timm/mobilenetv3_large_100.ra_in1k",
+        "96f46a1c52932f27492dff66c72378eb99b443a7",
+        "plantxvit_lite:TIMM_MODULES",
+        "Apache 2.0",
+    ),
     recipes={
         # On a CPU, depthwise convolutions are slower in bfloat16.
         "quick": _LITE_TUNED | {"epochs": 12, "frozen_through": "block2_2_add", "precision": "float32"},
@@ -102,7 +110,7 @@ _VGG_TUNED = _TUNED | {"clahe": True, "l2": 1e-4, "head": "pooled", "learning_ra
 _VGG16 = Architecture(
     builder="vgg16:vgg16",
     inputs="image",
-    pretrained=Pretrained("timm/vgg16.tv_in1k", "vgg16:TIMM_MODULES", "BSD 3-Clause"),
+    pretrained=Pretrained(*_VGG16_WEIGHTS, "vgg16:TIMM_MODULES", "BSD 3-Clause"),
     recipes={
         "paper": {"clahe": True, "l2": 1e-4, "head": "dense", "epochs": 20, "learning_rate": 1e-4, "batch_size": 32},
         "quick": _VGG_TUNED | {
@@ -134,7 +142,12 @@ _EFFICIENTNET_TUNED = _TUNED | {"learning_rate": 1e-3, "batch_size": 32, "augmen
 _EFFICIENTNET = Architecture(
     builder="efficientnet:efficientnetv2_b0",
     inputs="image",
-    pretrained=Pretrained("timm/tf_efficientnetv2_b0.in1k", "efficientnet:TIMM_MODULES", "Apache 2.0"),
+    pretrained=Pretrained(
+        "timm/tf_efficientnetv2_b0.in1k",
+        "30b1df5883752d711e047538d9b01db797782818",
+        "efficientnet:TIMM_MODULES",
+        "Apache 2.0",
+    ),
     recipes={
         "quick": _EFFICIENTNET_TUNED | {"epochs": 6, "frozen_through": "block3b_add", "precision": "float32"},
         "full": _EFFICIENTNET_TUNED | {"epochs": 30},
