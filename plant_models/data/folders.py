@@ -17,6 +17,7 @@ from plant_models.data.photo_files import is_hidden, photos_under
 from plant_models.data.photo_names import NamesNoPhotos, PhotoFinder
 from plant_models.data.split_columns import NONE
 from plant_models.errors import PlantModelsError, some
+from plant_models.outputs import own_files
 from plant_models.settings import DataOptions
 
 _TABLE_FOLDERS = {"annotations", "labels", "metadata", "meta", "splits", "csv"}
@@ -84,6 +85,7 @@ def _label_files(folders: list[Path]) -> list[Path]:
     """The files in these folders that could hold labels."""
     found = []
     for place in dict.fromkeys(folders):
+        ours = own_files(place)
         files = [
             file
             for file in sorted(place.iterdir())
@@ -92,6 +94,7 @@ def _label_files(folders: list[Path]) -> list[Path]:
             and not (is_hidden(file.name) or file.name.startswith("~$"))
             and (file.suffix.lower() != ".txt" or part_named(file.stem) or _leads(file))
             and file.is_file()
+            and file.name not in ours
         ]
         annotations = [file for file in files if file.suffix.lower() in ANNOTATION_SUFFIXES]
         if len(annotations) > _MOST_ANNOTATION_FILES:
