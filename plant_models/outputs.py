@@ -170,10 +170,8 @@ def is_output_folder(folder: Path) -> bool:
 
 
 def own_files(folder: Path) -> set[str]:
-    """The files in `folder` that a command wrote, edited or not. They are never photos."""
-    records = [_read_record(file) for file in folder.glob(_RECORD.format("*"))]
-    recorded = {name for record in records if record for name in record["files"]}
-    return recorded | {*Outputs(folder, "heatmaps").files, *Outputs(folder, "scores").files}
+    """Our pictures in `folder` and the tables that go with them, edited or not. They are never photos or labels."""
+    return {*Outputs(folder, "heatmaps").files, *Outputs(folder, "scores").files}
 
 
 def set_aside(folder: Path, names: list[str], beside: Path) -> None:

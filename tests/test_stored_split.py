@@ -41,7 +41,11 @@ def test_a_run_of_release_0_3_is_shown_or_resumed_on_its_own_split(format_1, tmp
     assert list(resumed.table("predictions")["split"]) == list(resumed.table("split")["split"])
 
     source = read_source(format_1 / "leaves")
-    for changed in ({"label": source.table["label"][::-1].to_numpy()}, {"group": "plot"}, {"split": "test"}):
+    for changed in (
+        {"label": source.table["label"][::-1].to_numpy()},
+        {"group": ["a", "b"] * 30},
+        {"split": ["", "test"] * 30},
+    ):
         with pytest.raises(PlantModelsError, match="other photos or labels"):
             train(replace(source, table=source.table.assign(**changed)))
     picture(0).save(shutil.copytree(format_1 / "leaves", tmp_path / "leaves") / "rust/rust0.png")

@@ -23,7 +23,7 @@ Arrays = dict[str, np.ndarray]
 SECTIONS = ("prepared", "features", "networks", "digests", "copies", "borders", "unpacked", "sample", "weights")
 # The folder may hold the user's own files too, so ours are known by their names.
 _KEY = r"[0-9a-f]{20}(\.(npy|npz|json|tflite|safetensors))?"
-_FOLDER_NAMES = {"unpacked": r"[0-9a-f]{64}", "sample": r"\d+"}
+_FOLDER_NAMES = {"unpacked": r"[0-9a-f]{64}(-utf8)?", "sample": r"\d+"}
 _STORED_ARRAYS = re.compile(r"[0-9a-f]{64}\.safetensors")
 _SAMPLE_FILE = re.compile(r"(masks|photos/(healthy|multiple_diseases|rust|scab))/leaf_\d{5}\.(jpg|png)")
 

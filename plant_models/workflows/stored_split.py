@@ -32,6 +32,9 @@ def is_same_data(run: Run, dataset: Dataset) -> bool:
     if list(given["digest"]) != list(digests) or set(given.index) != set(stored.index):
         return False
     stored = stored.loc[given.index]
+    # What only the folders say is in the paths, which are the same, though that release may have passed it over.
+    in_folder = given.groupby([path.rpartition("/")[0] for path in given.index])
+    given = given.assign(**{name: "" for name in ("group", "split") if in_folder[name].nunique().max() == 1})
     grouped = given["group"] != ""
     parts = set() if run.settings.folds else set(given["split"]) & {"val", "test"}
     return (
@@ -44,10 +47,11 @@ def is_same_data(run: Run, dataset: Dataset) -> bool:
 def on_split_of(run: Run, dataset: Dataset) -> Dataset:
     """`dataset`, which must be the run's data, with the groups and parts of the run's `split.csv`."""
     stored, paths = _read_split(run), dataset.table["path"].map(_as_written)
-    if set(stored.index) != set(paths):
+    if not set(stored.index) <= set(paths):
         raise _damaged(run)
     table = dataset.table.assign(group=paths.map(stored["group"]), split=paths.map(stored["split"]))
-    return replace(dataset, table=table)
+    # Test photos that were left out as copies are not listed.
+    return replace(dataset, table=table).subset(paths.isin(stored.index))
 
 
 def _as_given(dataset: Dataset) -> pd.DataFrame:

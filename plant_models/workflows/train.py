@@ -92,6 +92,8 @@ def train_source(
     if kept:
         refuse_other_data(kept, dataset)
 
+    given = given_fingerprint(dataset)
+
     def split(run: Run | None) -> Dataset:
         return on_split_of(run, dataset) if run else split_dataset(dataset, settings)
 
@@ -110,17 +112,19 @@ def train_source(
         elif replacing:
             begun = interrupted_replacement(folder, settings, dataset)
             if not (begun and begun.finished):
-                _train_into(folder / REPLACEMENT, split(begun) if begun else planned, settings, options, begun)
+                _train_into(folder / REPLACEMENT, split(begun) if begun else planned, given, settings, options, begun)
             run = install_replacement(folder)
         else:
-            run = _train_into(folder, planned, settings, options, kept)
+            run = _train_into(folder, planned, given, settings, options, kept)
         remove(folder / CHECKPOINT)
         if figures and not (folder / "report.html").exists():
             write_report(run, source.root)
     return run
 
 
-def _train_into(folder: Path, dataset: Dataset, settings: Settings, options: Mapping[str, Any], run: Run | None) -> Run:
+def _train_into(
+    folder: Path, dataset: Dataset, given: str, settings: Settings, options: Mapping[str, Any], run: Run | None
+) -> Run:
     device = backend.start()
     from plant_models.architectures.networks import build_network, finish_network
     from plant_models.training.loop import fit
@@ -133,7 +137,7 @@ def _train_into(folder: Path, dataset: Dataset, settings: Settings, options: Map
     except WeightsUnavailable:
         if run or dataset.source.location != SAMPLE or "weights" in options:
             raise
-        return _train_into(folder, dataset, replace(settings, weights="random"), options, None)
+        return _train_into(folder, dataset, given, replace(settings, weights="random"), options, None)
     if settings.weights == "random" and architecture_of(settings.model).pretrained and "weights" not in options:
         notes.append("The ImageNet weights could not be fetched, so this run on the sample starts from random weights.")
 
@@ -143,7 +147,7 @@ def _train_into(folder: Path, dataset: Dataset, settings: Settings, options: Map
             "name": source.name,
             "location": source.location,
             "fingerprint": dataset.fingerprint,
-            "given": given_fingerprint(dataset),
+            "given": given,
             "unreadable": dataset.unreadable,
         }
         run = Run(
