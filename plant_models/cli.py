@@ -52,7 +52,7 @@ _SETTING_HELP = {
     "literal_labels": "Take labels as written: NA and unknown are classes, and 'rust, scab' is one name.",
 }
 
-Data = Annotated[str, Argument(help="A folder, a label CSV, a zip, or 'sample'.")]
+Data = Annotated[str, Argument(help="A folder, a label file, a zip, or 'sample'.")]
 RunFolder = Annotated[Path, Argument(help="A folder that train wrote.")]
 RunOrExport = Annotated[Path, Argument(help="A run or an export.")]
 PhotoPaths = Annotated[list[str], Argument(help="Photos, or folders of photos.")]

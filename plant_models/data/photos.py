@@ -43,6 +43,10 @@ def read_photo(path: Path, needed: int | None = None) -> Image.Image:
                 image.draft(None, (needed * 3 // 2,) * 2)
             large = image.width * image.height > LARGE_PIXELS
             with _decoding_large if large else nullcontext(), closing(image):
+                if large:
+                    # Ask for the picture's four bytes a pixel and one to spare. If it took the very last of the
+                    # memory, a library on another thread would end the process.
+                    np.empty((image.height, image.width, 5), np.uint8)
                 return _decoded(image, path, max(min(image.size) // (4 * needed), 1) if large and needed else 1)
     except Image.DecompressionBombError:
         cause = f"it has over {MAX_PIXELS // 10**6} megapixels; save a smaller copy"
