@@ -6,6 +6,8 @@ Call `start()` before importing a module that imports Keras.
 import logging
 import os
 import platform
+import shutil
+import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
@@ -106,14 +108,60 @@ def compiled(function: Callable[..., Any], model: Any = None) -> Callable[..., A
     return call
 
 
-def replicas() -> Callable[[], AbstractContextManager[Any]]:
-    """Makes a context in which models are built and trained on all of TensorFlow's GPUs, sharing each batch."""
-    if start().backend != "tensorflow":
+def replicas(gpus: int) -> Callable[[], AbstractContextManager[Any]]:
+    """Makes a context in which models are built and trained on `gpus` of TensorFlow's GPUs, sharing each batch."""
+    if gpus == 1:
         return nullcontext
     import tensorflow as tf
 
-    devices = tf.config.list_logical_devices(REPLICA_KIND)
-    return tf.distribute.MirroredStrategy(devices).scope if len(devices) > 1 else nullcontext
+    return tf.distribute.MirroredStrategy(tf.config.list_logical_devices(REPLICA_KIND)[:gpus]).scope
+
+
+@contextmanager
+def repeatable_sums() -> Iterator[None]:
+    """Within the block, TensorFlow adds up gradients in one order, so that a seed gives one result.
+
+    Its memory optimizer would rewrite the sums of a large graph to take each term as its thread finishes.
+    `tf.config.optimizer` has no switch for that.
+    """
+    if start().backend != "tensorflow":
+        yield
+        return
+    from tensorflow.python.eager import context
+
+    eager = context.context()
+    config, before = eager.config, eager.function_call_options
+    rewrites = config.graph_options.rewrite_options
+    rewrites.memory_optimization = rewrites.NO_MEM_OPT
+    eager.function_call_options = context.FunctionCallOptions(config_proto=config)
+    try:
+        yield
+    finally:
+        eager.function_call_options = before
+
+
+def unused_gpu(device: Device) -> str:
+    """Why this machine's NVIDIA GPU cannot be used, or "" if it can, if it was hidden, or if there is none."""
+    program = shutil.which("nvidia-smi")
+    if device.gpus or not program or os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return ""
+    listing = subprocess.run([program, "-L"], capture_output=True, text=True)
+    said = (listing.stdout + listing.stderr).strip().partition("\n")[0]
+    if listing.returncode:
+        return f"nvidia-smi finds no working GPU: {said}"
+    installed = " ".join(package.name or "" for package in metadata.distributions())
+    if device.backend == "jax":
+        cause = "JAX lacks a CUDA plug-in that suits the driver. Install one as JAX's manual describes"
+    elif sys.platform == "win32":
+        cause = "TensorFlow uses no GPU on Windows itself. Run this under WSL 2"
+    elif "nvidia-cudnn" not in installed:
+        cause = 'the CUDA libraries are not installed. Run pip install ".[cuda]" in the plant-models folder'
+    else:
+        cause = (
+            "TensorFlow cannot start CUDA on it, which an old driver often causes. For its own reason, run: "
+            "python -c \"import tensorflow as tf; tf.config.list_physical_devices('GPU')\""
+        )
+    return f"{said.partition(' (UUID')[0]} is not used, because {cause}."
 
 
 def library_versions() -> dict[str, str]:

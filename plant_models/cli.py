@@ -41,6 +41,7 @@ _SETTING_HELP = {
     "augmentation": "none, flips, crops or strong; for a graph model, none or edges.",
     "weights": "imagenet, random, or a safetensors file from timm.",
     "precision": f"{', '.join(PRECISIONS)}. Default: the fastest on this device.",
+    "gpus": "The GPUs that share each batch. Default: 1.",
     "seed": "Decides the starting weights and the batches, but not the split. Default: 0.",
     "split_seed": "Decides which photos are for training, validation and testing. Default: 0.",
     "photo_column": "The column of a label file that names the photo.",

@@ -39,6 +39,7 @@ class TrainOptions(DataOptions, total=False):
     augmentation: str
     weights: str
     precision: str
+    gpus: int
     seed: int
     split_seed: int
 
@@ -76,6 +77,7 @@ class Settings:
     monitor: str = "val_accuracy"  # or "val_loss": what chooses the epoch to keep
     weights: str = "imagenet"  # or "random", or a safetensors file
     precision: str = "float32"
+    gpus: int = 1
     xla: bool = False
     accumulation: int = 1  # smaller steps that add up to one batch
 

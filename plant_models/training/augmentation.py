@@ -46,19 +46,22 @@ class Augment(layers.Layer):
     Args:
         kind: `flips` mirrors; `crops` also cuts a window; `strong` zooms, turns and changes light and colour.
         multiple: A crop's side is a multiple of this, so that it holds whole patches.
+        keep_size: Enlarges a crop to the full size again, for a network that takes no other.
     """
 
-    def __init__(self, kind: str, multiple: int = 1, **kwargs: Any) -> None:
+    def __init__(self, kind: str, multiple: int = 1, keep_size: bool = False, **kwargs: Any) -> None:
         super().__init__(autocast=False, **kwargs)
         self.kind = kind
         self.multiple = multiple
+        self.keep_size = keep_size
 
     def call(self, x: Tensor, draws: Tensor) -> Tensor:
         size = x.shape[1]
         if self.kind == "strong":
             return _relight(_zoom_and_turn(ops.cast(x, "float32"), draws), draws[:, 7:])
         if self.kind == "crops":
-            return _window(x, draws, max(round(CROP_SHARE * size / self.multiple), 1) * self.multiple)
+            crop = _window(x, draws, max(round(CROP_SHARE * size / self.multiple), 1) * self.multiple)
+            return ops.image.resize(ops.cast(crop, "float32"), (size, size)) if self.keep_size else crop
         return _window(x, draws, size)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from plant_models.architectures.networks import pretrained_modules
-from plant_models.backend import start
+from plant_models.backend import repeatable_sums, start
 from plant_models.console import duration, log, progress
 from plant_models.data.batches import TrainingBatches, in_order
 from plant_models.data.dataset import Dataset
@@ -60,10 +60,7 @@ def fit(network: keras.Model, dataset: Dataset, settings: Settings, checkpoint_f
                 row = {"epoch": epoch + 1, **_train_epoch(trainee.model, batches, epoch, watcher)}
                 row |= _validate(trainee, val, settings.step_size)
                 state.history.append(row | {"seconds": round(time.perf_counter() - began, 2)})
-                # A later stage trains more layers, so the model to keep comes from the last.
-                if epoch == stage.epochs.start or _is_better(
-                    row, state.history[state.best_epoch - 1], settings.monitor
-                ):
+                if not state.best or _is_better(row, state.history[state.best_epoch - 1], settings.monitor):
                     state.best_epoch, state.best = epoch + 1, _values(network.variables)
                 state.network, state.optimizer = _values(network.variables), _values(trainee.model.optimizer.variables)
                 state.save(checkpoint_file)
@@ -94,7 +91,8 @@ def compile_trainee(model: keras.Model, network: keras.Model, settings: Settings
 
 def _train_epoch(model: keras.Model, batches: TrainingBatches, epoch: int, watcher: "_Watcher") -> dict[str, float]:
     data = batches.dataset(epoch) if start().backend == "tensorflow" else batches.walk(epoch)
-    logs = model.fit(data, steps_per_epoch=batches.steps, shuffle=False, verbose=0, callbacks=[watcher]).history
+    with repeatable_sums():
+        logs = model.fit(data, steps_per_epoch=batches.steps, shuffle=False, verbose=0, callbacks=[watcher]).history
     return {"loss": float(logs["loss"][0]), "accuracy": float(logs["accuracy"][0])}
 
 

@@ -13,10 +13,10 @@ from plant_models.settings import OPTIMIZERS, PRECISIONS, DataOptions, Settings,
 
 # Our recipes state Adam's learning rate; each other optimizer gets this multiple of it.
 RATE_FACTORS = {"sgd": 60.0, "rmsprop": 1.0, "adamax": 2.0, "adam": 1.0, "nadam": 1.0}
-_AUGMENTATIONS = {"image": ("none", "flips", "strong"), "graph": ("none", "edges")}
+_AUGMENTATIONS = {"image": ("none", "flips", "crops", "strong"), "graph": ("none", "edges")}
 _LIMITS = {
     "epochs": (1, 100_000), "batch_size": (1, 4096), "image_size": (8, 1024), "patch_size": (1, 9),
-    "segments": (1, 2000), "seed": (0, 2**31 - 1), "split_seed": (0, 2**31 - 1),
+    "segments": (1, 2000), "gpus": (1, 64), "seed": (0, 2**31 - 1), "split_seed": (0, 2**31 - 1),
 }  # fmt: skip
 # Pairs of tokens in one step. PlantXViT at patch size 1 then needs about 2.5 GB for attention.
 _MAX_TOKEN_PAIRS = 40_000_000
@@ -31,9 +31,7 @@ def check_options(model: str, options: Mapping[str, Any]) -> None:
     _choice(options, "recipe", ("tuned", *architecture.recipes), model)
     _choice(options, "optimizer", OPTIMIZERS, model)
     _choice(options, "precision", ["float32"] if architecture.inputs == "graph" else PRECISIONS, model)
-    _choice(
-        options, "augmentation", dict.fromkeys((*_AUGMENTATIONS[architecture.inputs], recipe["augmentation"])), model
-    )
+    _choice(options, "augmentation", _AUGMENTATIONS[architecture.inputs], model)
     for name in ("patch_size", "segments"):
         if name in options and name not in recipe:
             raise PlantModelsError(f"{_flag(name)} does not apply to {model}. Leave it out.")
@@ -57,19 +55,41 @@ def resolve(model: str, options: Mapping[str, Any], device: Device) -> Settings:
         chosen["recipe"] = "full" if device.gpus else "quick"
     values: dict[str, Any] = dict(architecture.recipes[chosen["recipe"]])
     if chosen["recipe"] != "paper":
-        half = "mixed_bfloat16" if device.bfloat16 else "mixed_float16" if device.gpus else "float32"
+        one_gpu = device.gpus > 0 and chosen.get("gpus", 1) == 1
+        half = "mixed_bfloat16" if device.bfloat16 else "mixed_float16" if one_gpu else "float32"
         # XLA is slower than TensorFlow's own kernels on a CPU, and Keras cannot use it across replicas.
-        values = {"precision": half, "xla": device.gpus == 1, **values}
+        values = {"precision": half, "xla": one_gpu, **values}
         # Decay is multiplied by the learning rate, so this keeps its effect the same.
         factor = RATE_FACTORS[chosen.get("optimizer", "adam")]
         values["learning_rate"] = round(values["learning_rate"] * factor, 10)
         values["weight_decay"] /= factor
     settings = Settings(model=model, **(values | chosen))
-    return replace(
+    if settings.weights == "random":
+        # A random layer has nothing worth keeping.
+        settings = replace(settings, frozen_through=None, thawed_epochs=0)
+    settings = replace(
         settings,
         thawed_epochs=min(settings.thawed_epochs, settings.epochs - 1),
         accumulation=_accumulation(settings, architecture),
     )
+    _check_gpus(settings, device)
+    return settings
+
+
+def _check_gpus(settings: Settings, device: Device) -> None:
+    if settings.gpus == 1:
+        return
+    if device.backend != "tensorflow":
+        problem = "needs the TensorFlow back end"
+    elif settings.gpus > device.gpus:
+        problem = f"is more than the {device.gpus} that can be used here"
+    elif settings.precision == "mixed_float16":
+        problem = "cannot train in float16, since Keras notices an overflow only on the first GPU"
+    elif settings.accumulation > 1:
+        problem = "cannot add up smaller steps, which this patch size or batch size needs"
+    else:
+        return
+    raise PlantModelsError(f"--gpus {settings.gpus} {problem}. Leave --gpus out to train on one.")
 
 
 def _accumulation(settings: Settings, architecture: Architecture) -> int:

@@ -74,7 +74,7 @@ def make_trainee(network: keras.Model, stage: Stage, settings: Settings, store: 
     else:
         draws = keras.Input((DRAWS,), name="draws")
         cell = (architecture_of(settings.model).patch_stride or 1) if augment_pixels else 1
-        layer = Augment(settings.augmentation, cell * (settings.patch_size or 1))
+        layer = Augment(settings.augmentation, cell * (settings.patch_size or 1), network.input.shape[1] is not None)
         model = keras.Model(inputs | {"draws": draws}, forward(inputs, lambda x: layer(x, draws)))
     return Trainee(store, model, compiled(forward, network))
 

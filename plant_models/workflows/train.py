@@ -130,7 +130,7 @@ def _train_into(
     from plant_models.training.loop import fit
 
     notes = examine(dataset).serious
-    replicas = backend.replicas()
+    replicas = backend.replicas(settings.gpus)
     try:
         with replicas():
             network = build_network(settings, len(dataset.classes))
