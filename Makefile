@@ -36,16 +36,16 @@ $(READY): setup.cfg constraints.txt
 	@touch $@
 
 data-%: $(READY) FORCE
-	@$(BIN)/python -m data_prep get $* $(if $(ARCHIVE),--archive "$(ARCHIVE)") $(OPTIONS)
+	@$(BIN)/python -m data_prep $* $(if $(ARCHIVE),--archive "$(ARCHIVE)") $(OPTIONS)
 
 train-%: $(READY) FORCE
-	@$(BIN)/python -m data_prep train $* $(OPTIONS)
+	@$(BIN)/python -m experiments.make_targets train $* $(OPTIONS)
 
 explain-%: $(READY) FORCE
-	@$(BIN)/python -m data_prep explain $* $(OPTIONS)
+	@$(BIN)/python -m experiments.make_targets explain $* $(OPTIONS)
 
 export-%: $(READY) FORCE
-	@$(BIN)/python -m data_prep export $* $(OPTIONS)
+	@$(BIN)/python -m experiments.make_targets export $* $(OPTIONS)
 
 $(STUDIES) benchmark: $(READY)
 	@$(BIN)/python -m experiments.$(subst -,_,$@) $(STUDY_OPTIONS)

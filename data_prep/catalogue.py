@@ -1,15 +1,18 @@
 """Every data set by name."""
 
 from pathlib import Path
+from typing import Annotated
+
+import typer
 
 from data_prep import apple, beans, coffee, embrapa, maize, plantvillage, potato, rice, sugarcane
 from data_prep.data_set import DataSet
 from plant_models import PlantModelsError
-from plant_models.architectures.registry import ARCHITECTURES
 from plant_models.data.sources import Source, read_source
 from plant_models.settings import SAMPLE
 
 DEFAULT_FOLDER = Path("data")
+DataFolder = Annotated[Path | None, typer.Option(help="The folder that holds the data sets. Default: data.")]
 DATA_SETS = {
     data_set.name: data_set
     for module in (apple, beans, coffee, embrapa, maize, plantvillage, potato, rice, sugarcane)
@@ -31,11 +34,3 @@ def source_named(name: str, data: Path | None) -> Source:
     if name not in DATA_SETS and (data / name).is_dir():
         return read_source(data / name)
     return data_set_named(name).source(data)
-
-
-def split_target(target: str) -> tuple[str, str]:
-    """`gcn-gat-plantvillage-apple` as its model and its data set. Both have hyphens, so the longest model wins."""
-    for model in sorted(ARCHITECTURES, key=len, reverse=True):
-        if target.startswith(f"{model}-"):
-            return model, target.removeprefix(f"{model}-")
-    raise PlantModelsError(f"{target!r} is not MODEL-DATASET. The models are {', '.join(ARCHITECTURES)}.")

@@ -32,7 +32,7 @@ from plant_models.data.signatures import signature_of
 from plant_models.data.sources import read_source
 from plant_models.files import write_table
 from plant_models.parallel import parallel_map
-from plant_models.settings import Preparation
+from plant_models.inputs import Preprocessing
 
 T = TypeVar("T")
 
@@ -50,7 +50,7 @@ def measure(photos: int) -> dict[str, float]:
         os.environ["PLANT_MODELS_CACHE"] = f"{scratch}/cache"
         write_sample(Path(scratch), photos // len(CLASSES))
         source = timed("reading", lambda: read_source(f"{scratch}/photos"))
-        dataset = timed("preparing", lambda: prepare_dataset(source, Preparation(224)))
+        dataset = timed("preparing", lambda: prepare_dataset(source, Preprocessing(224)))
         digests, store = sorted(set(dataset.table["digest"])), description_store()
         timed("of_which_copies", lambda: find_near_duplicates(len(digests), lambda index: store[digests[index]]))
         run = plant_models.train(source, "plantxvit-lite", f"{scratch}/run", epochs=1, weights="random", figures=False)

@@ -29,7 +29,7 @@ OURS, RIVAL = "plantxvit-lite", "timm MobileNetV3-Large"
 def finetune_timm(python: Path, source: Source, run: Run, seconds: float, file: Path) -> dict[str, Any]:
     """The rival's results on `run`'s split, kept in `file`."""
     if not file.exists():
-        dataset = split_dataset(prepare_dataset(source, run.preparation), run.settings)
+        dataset = split_dataset(prepare_dataset(source, run.preprocessing), run.settings)
         with TemporaryDirectory() as scratch, atomic(file) as partial:
             np.savez(
                 photos := Path(scratch) / "photos.npz",

@@ -11,7 +11,7 @@ import pandas as pd
 
 from experiments.study import Study, run_study
 from plant_models import Predictor, Run
-from plant_models.deploy.trained import load_model
+from plant_models.deploy.keras_runtime import load_model
 from plant_models.workflows.stored import own_photos
 
 MODELS = ("plantxvit", "plantxvit-lite", "cbam-vgg16", "gcn-gat", "efficientnetv2-b0")
@@ -24,7 +24,7 @@ def costs(run: Run) -> dict[str, float]:
     root, photos = own_photos(run, ("test",))
     return {
         "parameters": model.count_params(),
-        "gflops": sum(layer_flops(model, run.preparation).values()) / 1e9,
+        "gflops": sum(layer_flops(model, run.preprocessing).values()) / 1e9,
         "megabytes": run.model_file.stat().st_size / 1e6,
         "milliseconds": Predictor.open(run).milliseconds(root / photos["path"][0]),
     }

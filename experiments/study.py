@@ -11,10 +11,11 @@ import typer
 import plant_models
 from data_prep.catalogue import DATA_SETS, source_named
 from plant_models import Sweep, cli
+from plant_models.cli_options import given, with_settings
 from plant_models.data.sources import Source
 from plant_models.files import write_table, write_text
 from plant_models.runs import folder_suffix
-from plant_models.settings import SAMPLE, TrainOptions
+from plant_models.settings import SAMPLE
 
 RESULTS = Path(__file__).parent / "results"
 # Enough to see a study work on the sample in minutes.
@@ -70,7 +71,7 @@ class Study:
 
 
 def run_study(name: str, default_dataset: str, body: Callable[[Study], None]) -> None:
-    @cli.with_options(TrainOptions)
+    @with_settings
     def command(
         dataset: str = default_dataset,
         data: Annotated[Path | None, typer.Option(help="The folder that holds the data sets.")] = None,
@@ -80,6 +81,6 @@ def run_study(name: str, default_dataset: str, body: Callable[[Study], None]) ->
         rivals: Rivals = None,
         **options: Any,
     ) -> None:
-        body(Study(name, source_named(dataset, data), data, seeds, folds, ray, rivals, cli.given(options)))
+        body(Study(name, source_named(dataset, data), data, seeds, folds, ray, rivals, given(options)))
 
     cli.run_command(lambda: typer.run(command))

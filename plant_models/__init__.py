@@ -9,23 +9,27 @@ from typing import TYPE_CHECKING, Any
 from plant_models.errors import PlantModelsError
 
 if TYPE_CHECKING:
+    from plant_models.architectures.user_models import register_layers
     from plant_models.data.cache import cache_folder, cache_sizes, clear_cache
+    from plant_models.deploy.keras_runtime import load_model
     from plant_models.deploy.predictor import Predictor
     from plant_models.runs import Run
     from plant_models.workflows.audit import Audit, audit
     from plant_models.workflows.evaluate import evaluate
     from plant_models.workflows.explain import explain
     from plant_models.workflows.export import Export, export
+    from plant_models.workflows.notebook import Datasets, build_model, datasets
     from plant_models.workflows.predict import predict
     from plant_models.workflows.score_heatmaps import score_heatmaps
     from plant_models.workflows.serve import serve
     from plant_models.workflows.sweep import Sweep, sweep
     from plant_models.workflows.train import train
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "Audit", "Export", "PlantModelsError", "Predictor", "Run", "Sweep", "audit", "cache_folder", "cache_sizes",
     "clear_cache", "evaluate", "explain", "export", "predict", "score_heatmaps", "serve", "sweep", "train",
+    "Datasets", "build_model", "datasets", "load_model", "register_layers",
 ]  # fmt: skip
 
 _COMMANDS = ("audit", "evaluate", "explain", "export", "predict", "score_heatmaps", "serve", "sweep", "train")
@@ -35,6 +39,9 @@ _HOMES = {
     **dict.fromkeys(("cache_folder", "cache_sizes", "clear_cache"), "data.cache"),
     "Predictor": "deploy.predictor",
     "Run": "runs",
+    **dict.fromkeys(("Datasets", "build_model", "datasets"), "workflows.notebook"),
+    "load_model": "deploy.keras_runtime",
+    "register_layers": "architectures.user_models",
 }
 
 if not TYPE_CHECKING:

@@ -3,20 +3,19 @@
 import atexit
 import errno
 import gc
-import inspect
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, get_type_hints
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 import plant_models as api
-from plant_models.architectures.registry import ARCHITECTURES
+from plant_models.cli_options import given, key_values, with_data_options, with_settings
 from plant_models.deploy.formats import FORMATS
 from plant_models.errors import PlantModelsError, missing_package
-from plant_models.settings import OPTIMIZERS, PRECISIONS, DataOptions, TrainOptions
+from plant_models.registry import MODELS
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,35 +28,22 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-_SETTING_HELP = {
-    "recipe": "paper, quick or full. Default: full with a GPU, quick without.",
-    "epochs": "Passes over the training photos.",
-    "optimizer": f"{', '.join(OPTIMIZERS)}.",
-    "learning_rate": "The peak rate. Default: one that suits the recipe and the optimizer.",
-    "batch_size": "Photos for each update of the weights.",
-    "image_size": "The side of the square that photos are resized to.",
-    "patch_size": "PlantXViT's patch size, 1 to 9.",
-    "segments": "The superpixels that a graph model asks for.",
-    "augmentation": "none, flips, crops or strong; for a graph model, none or edges.",
-    "weights": "imagenet, random, or a safetensors file from timm.",
-    "precision": f"{', '.join(PRECISIONS)}. Default: the fastest on this device.",
-    "gpus": "The GPUs that share each batch. Default: 1.",
-    "seed": "Decides the starting weights and the batches, but not the split. Default: 0.",
-    "split_seed": "Decides which photos are for training, validation and testing. Default: 0.",
-    "photo_column": "The column of a label file that names the photo.",
-    "label_column": "The column that holds the label, or the 0/1 columns of the classes with commas between.",
-    "group_column": "The column that names photos of one leaf, plant or field, which stay together; or none.",
-    "split_column": "The column that says train, val or test; or none.",
-    "sheet": "The sheet of a workbook that holds the labels.",
-    "class_folders": "Which folders name the classes in a layout such as crop/disease: outer, inner or both.",
-    "literal_labels": "Take labels as written: NA and unknown are classes, and 'rust, scab' is one name.",
-}
-
 Data = Annotated[str, Argument(help="A folder, a label file, a zip, or 'sample'.")]
 RunFolder = Annotated[Path, Argument(help="A folder that train wrote.")]
 RunOrExport = Annotated[Path, Argument(help="A run or an export.")]
 PhotoPaths = Annotated[list[str], Argument(help="Photos, or folders of photos.")]
-Model = Annotated[str, Option(help=f"{', '.join(ARCHITECTURES)}.")]
+_MODELS = f"{', '.join(MODELS)}, or your own as FILE.py:FUNCTION. Default: plantxvit."
+Model = Annotated[str | None, Option(help=_MODELS)]
+OwnLayers = Annotated[
+    str | None,
+    Option(
+        "--model",
+        callback=lambda model: _register_layers(model),
+        help="FILE.py:FUNCTION, for a run with layers of your own.",
+    ),
+]
+Tensorboard = Annotated[bool, Option("--tensorboard", help="Write TensorBoard's logs into the run's folder.")]
+Finish = Annotated[bool, Option("--finish", help="Train a stopped run no further, and keep its best epoch so far.")]
 RunOut = Annotated[Path | None, Option(help="The run folder. Default: runs/MODEL-DATA.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the run that the folder holds.")]
 Figures = Annotated[bool, Option(help="Draw the figures, the heatmaps and the report.")]
@@ -68,56 +54,54 @@ Quantise = Annotated[bool, Option("--quantise", "--quantize", help="8-bit weight
 Seed = Annotated[int, Option(min=0, help="For the methods that sample.")]
 
 
-def with_options(options: type) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Gives a command's `**options` a flag for each key of a TypedDict."""
-
-    def decorate(command: Callable[..., None]) -> Callable[..., None]:
-        *own, _ = inspect.signature(command).parameters.values()
-        types = get_type_hints(options)
-        added = [
-            inspect.Parameter(
-                name,
-                inspect.Parameter.KEYWORD_ONLY,
-                default=None,
-                annotation=Annotated[types[name] | None, Option(help=text)],
-            )
-            for name, text in _SETTING_HELP.items()
-            if name in types
-        ]
-        command.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
-        command.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *added)}
-        return command
-
-    return decorate
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"plant-models {api.__version__}")
+        raise typer.Exit
 
 
-def given(options: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value is not None}
+@app.callback()
+def _before_any_command(
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def _register_layers(model: str | None) -> None:
+    if model:
+        api.register_layers(model)
 
 
 @app.command()
-@with_options(TrainOptions)
+@with_settings
 def train(
     data: Data,
-    model: Model = "plantxvit",
+    model: Model = None,
     out: RunOut = None,
     overwrite: Overwrite = False,
     figures: Figures = True,
+    tensorboard: Tensorboard = False,
+    finish: Finish = False,
     **options: Any,
 ) -> None:
     """Train a model. The same command again resumes it."""
-    run = api.train(data, model, out, overwrite=overwrite, figures=figures, **given(options))
+    run = api.train(
+        data, model, out, overwrite=overwrite, figures=figures, tensorboard=tensorboard, finish=finish, **given(options)
+    )
     print_run(run)
 
 
 @app.command()
-@with_options(DataOptions)
+@with_data_options
 def evaluate(
     run: RunFolder,
     data: Annotated[str | None, Argument(help="Other labelled photos. Default: the run's test split.")] = None,
     out: Annotated[Path | None, Option(help="Default: RUN/evaluations/NAME.")] = None,
     figures: Figures = True,
     robustness: Annotated[bool, Option(help="Also test under blur, dim light, a colour cast and JPEG.")] = True,
+    own_layers: OwnLayers = None,
     **options: Any,
 ) -> None:
     """Score a run on its test split or on other photos."""
@@ -129,6 +113,7 @@ def predict(
     model: RunOrExport,
     photos: PhotoPaths,
     csv: Annotated[Path | None, Option(help="Write every class's probability to this file.")] = None,
+    own_layers: OwnLayers = None,
 ) -> None:
     """Name the disease in each photo."""
     table = api.predict(model, photos, csv)
@@ -153,6 +138,7 @@ def explain(
     layer: Annotated[str | None, Option(help="The layer for gradcam and gradcam++.")] = None,
     raw: Annotated[bool, Option("--raw", help="Write each map as a .npy too.")] = False,
     seed: Seed = 0,
+    own_layers: OwnLayers = None,
 ) -> None:
     """Draw heatmaps of what decided each prediction."""
     table = api.explain(run, photos, out, method, target=target, layer=layer, raw=raw, seed=seed)
@@ -170,6 +156,7 @@ def score_heatmaps(
     skip: Annotated[int, Option(help="Test photos to pass over first.")] = 0,
     slow_limit: Annotated[int, Option(help="The photos that get lime, occlusion and the curves.")] = 20,
     seed: Seed = 0,
+    own_layers: OwnLayers = None,
 ) -> None:
     """Measure the explanation methods against each other and against controls."""
     table = api.score_heatmaps(run, out, method, masks=masks, limit=limit, skip=skip, slow_limit=slow_limit, seed=seed)
@@ -177,11 +164,11 @@ def score_heatmaps(
 
 
 @app.command()
-@with_options(TrainOptions)
+@with_settings
 def sweep(
     data: Data,
     out: Annotated[Path, Option(help="The sweep's folder.")],
-    model: Annotated[str, Option(help=f"One or more of {', '.join(ARCHITECTURES)}, between commas.")] = "plantxvit",
+    model: Annotated[str | None, Option(help=f"One or more, between commas, of {_MODELS}")] = None,
     vary: Annotated[list[str] | None, Option(help="A setting and its values, as in optimizer=sgd,adam.")] = None,
     seeds: Seeds = 3,
     folds: Folds = 0,
@@ -190,7 +177,7 @@ def sweep(
 ) -> None:
     """Compare settings or models. The same command again goes on where it stopped."""
     values: dict[str, list[str]] = {}
-    for name, _, listed in (text.partition("=") for text in vary or []):
+    for name, listed in key_values(vary, "--vary KEY=VALUES, as in --vary patch-size=3,5"):
         values.setdefault(name.replace("-", "_"), []).extend(listed.split(","))
     print_sweep(api.sweep(data, out, model, values, seeds=seeds, folds=folds, ray=ray, **given(options)))
 
@@ -201,6 +188,7 @@ def export(
     format: Annotated[str, Option(help=f"{', '.join(FORMATS)}.")] = "savedmodel",
     out: Annotated[Path | None, Option(help="Default: in the run's folder.")] = None,
     quantise: Quantise = False,
+    own_layers: OwnLayers = None,
 ) -> None:
     """Write a model for use elsewhere, and check it against the trained one."""
     made = api.export(run, format, out, quantise=quantise)
@@ -216,13 +204,14 @@ def serve(
     model: RunOrExport,
     host: Annotated[str, Option(help="0.0.0.0 opens the page, with no login, to your network.")] = "127.0.0.1",
     port: Annotated[int, Option(min=1, max=65535)] = 7860,
+    own_layers: OwnLayers = None,
 ) -> None:
     """Try a model on photos in a web page."""
     api.serve(model, host, port)
 
 
 @app.command()
-@with_options(DataOptions)
+@with_data_options
 def audit(
     data: Data, out: Annotated[Path | None, Option(help="Default: runs/audit-DATA.")] = None, **options: Any
 ) -> None:

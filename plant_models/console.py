@@ -1,9 +1,12 @@
 """What a person watching sees: messages and progress, on standard error."""
 
 import logging
+import os
+import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from typing import TypeVar
 
 from rich.console import Console
@@ -24,6 +27,26 @@ log = logging.getLogger("plant_models")
 log.setLevel(logging.INFO)
 log.addHandler(_ConsoleHandler())
 log.propagate = False
+
+
+@contextmanager
+def held_output() -> Iterator[None]:
+    """Holds back what libraries and their native code print in the block, and shows it only if the block fails."""
+    sys.stderr.flush()
+    original = os.dup(2)
+    with tempfile.TemporaryFile() as held:
+        os.dup2(held.fileno(), 2)
+        try:
+            with redirect_stdout(sys.stderr):
+                yield
+        except Exception:
+            held.seek(0)
+            os.write(original, held.read())
+            raise
+        finally:
+            sys.stderr.flush()
+            os.dup2(original, 2)
+            os.close(original)
 
 
 def duration(seconds: float) -> str:

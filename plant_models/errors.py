@@ -5,7 +5,7 @@ from importlib.util import find_spec
 
 _EXTRAS = {
     "ai_edge_litert": "litert", "tf2onnx": "onnx", "onnxruntime": "onnx", "gradio": "serve", "ray": "ray",
-    "kagglehub": "kaggle", "jax": "jax",
+    "kagglehub": "kaggle", "jax": "jax", "tensorboard": "tensorboard",
 }  # fmt: skip
 
 

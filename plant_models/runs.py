@@ -1,8 +1,9 @@
 """The run folder: its record in `config.json`, and its tables."""
 
 import json
+import re
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,14 @@ import numpy as np
 import pandas as pd
 
 from plant_models.errors import PlantModelsError
-from plant_models.files import read_arrays, read_table, write_json
-from plant_models.settings import SAMPLE, Preparation, Settings
+from plant_models.files import read_arrays, read_table, write_arrays, write_json, write_table
+from plant_models.inputs import Preprocessing
+from plant_models.migration import migrate
+from plant_models.settings import SAMPLE, Settings
+from plant_models.spec import ModelSpec
+from plant_models.tasks import SingleLabel, Task
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -22,38 +27,46 @@ class Run:
 
     folder: Path
     settings: Settings
-    preparation: Preparation
+    spec: ModelSpec
+    preprocessing: Preprocessing
     classes: list[str]
     options: dict[str, Any]  # what the user asked for
     data: dict[str, Any]  # name, location, fingerprints and unreadable photos
     notes: list[str]
     device: dict[str, Any]
     versions: dict[str, str]
+    stand_ins: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)  # see `migrate`
 
     @classmethod
     def open(cls, folder: str | Path, finished: bool = True) -> "Run":
         folder = Path(folder)
-        file = folder / "config.json"
         if not is_run(folder):
             raise PlantModelsError(f"{folder} is not a run: it has no config.json. Name a folder that train wrote.")
+        run = cls.from_config(folder / "config.json")
+        if finished and not run.finished:
+            raise PlantModelsError(
+                f"{folder} has not finished training. Run its train command again to resume it, or add --finish to "
+                "that command to keep its best epoch so far."
+            )
+        return run
+
+    @classmethod
+    def from_config(cls, file: Path) -> "Run":
         record = read_record(file)
         try:
-            parts: dict[str, Any] = {
-                "settings": Settings(**record["settings"]),
-                "preparation": Preparation(**record["preparation"]),
-            }
-            run = cls(folder, **(record | parts))
-        except (KeyError, TypeError) as error:
+            record["settings"], record["spec"] = Settings(**record["settings"]), ModelSpec.from_record(record["spec"])
+            return cls(file.parent, preprocessing=Preprocessing(**record.pop("preparation")), **record)
+        except (KeyError, TypeError, AttributeError) as error:
             raise PlantModelsError(
                 f"{file} is damaged ({error}). Restore it, or train again with --overwrite."
             ) from None
-        if finished and not run.finished:
-            raise PlantModelsError(f"{folder} has not finished training. Run its train command again to resume it.")
-        return run
 
     def save(self) -> None:
+        for name, content in self.stand_ins.items():
+            (write_table if name.endswith(".csv") else write_arrays)(self.folder / name, content)
         record = asdict(self)
-        del record["folder"]
+        del record["folder"], record["stand_ins"]
+        record["preparation"] = record.pop("preprocessing")
         write_json(self.folder / "config.json", {"format_version": FORMAT_VERSION, **record})
 
     @property
@@ -61,9 +74,8 @@ class Run:
         return is_finished(self.folder)
 
     @property
-    def calibrated(self) -> bool:
-        """False for a run from release 0.1."""
-        return (self.folder / "calibration.npz").exists()
+    def task(self) -> Task:
+        return SingleLabel(self.classes)
 
     @property
     def title(self) -> str:
@@ -79,10 +91,11 @@ class Run:
         return self.table("metrics").set_index("split")
 
     def table(self, name: str) -> pd.DataFrame:
-        return read_table(self.folder / f"{name}.csv")
+        file = f"{name}.csv"
+        return self.stand_ins[file].copy() if file in self.stand_ins else read_table(self.folder / file)
 
     def arrays(self, name: str) -> dict[str, np.ndarray]:
-        return read_arrays(self.folder / f"{name}.npz")
+        return self.stand_ins.get(f"{name}.npz") or read_arrays(self.folder / f"{name}.npz")
 
 
 RunLike = Run | str | Path
@@ -102,19 +115,18 @@ def is_finished(folder: Path) -> bool:
 
 
 def read_record(file: Path, content: bytes | str | None = None) -> dict[str, Any]:
-    """The JSON that is `file`, or is its `content`, once its format is known to be one that this release reads."""
+    """The JSON that is `file`, or is its `content`, in today's format."""
     try:
         record = json.loads(file.read_bytes() if content is None else content)
-        newer = (version := record.pop("format_version")) > FORMAT_VERSION
+        if (version := record.pop("format_version")) <= FORMAT_VERSION:
+            return migrate(record, version, file)
     except (ValueError, KeyError, TypeError, AttributeError):
         raise PlantModelsError(
             f"{file} is damaged, or is not from plant-models. Restore it, or make it again."
         ) from None
-    if newer:
-        raise PlantModelsError(
-            f"{file} has format {version}, and this release reads {FORMAT_VERSION}. Upgrade plant-models."
-        )
-    return record
+    raise PlantModelsError(
+        f"{file} has format {version}, and this release reads {FORMAT_VERSION}. Upgrade plant-models."
+    )
 
 
 def notes_for_readers(run: Run, notes: list[str]) -> list[str]:
@@ -123,11 +135,11 @@ def notes_for_readers(run: Run, notes: list[str]) -> list[str]:
     return [*drawn, *notes] if run.data["location"] == SAMPLE else notes
 
 
-def probability_columns(classes: list[str]) -> list[str]:
-    """The prefix keeps a class named `label` or `error` apart from those columns."""
-    return [f"p_{name}" for name in classes]
-
-
 def folder_suffix(settings: Iterable[tuple[str, object]]) -> str:
     """How settings appear in a folder's name, as in `_patch-size-3`. A file stands there by its name alone."""
     return "".join(f"_{name.replace('_', '-')}-{Path(str(value)).name}" for name, value in settings)
+
+
+def model_slug(name: str) -> str:
+    """A model's name as part of a folder's: `net-build` for `net.py:build`."""
+    return re.sub(r"[^\w-]+", "-", name.removeprefix("python:").replace(".py:", "-")).strip("-")

@@ -14,7 +14,7 @@ from plant_models.architectures.cost import layer_flops
 from plant_models.architectures.networks import build_network, finish_network, inputs_for, load_network
 from plant_models.architectures.registry import ARCHITECTURES, EMBEDDING_LAYER
 from plant_models.data.batches import collate
-from plant_models.data.preparation import prepare
+from plant_models.data.preprocessing import prepare
 from plant_models.errors import PlantModelsError, WeightsUnavailable
 
 REFERENCE = Path(__file__).parent / "reference"
@@ -52,7 +52,7 @@ def test_plantxvit_has_the_papers_parts():
 def test_patch_sizes(patch):
     settings = settings_for("plantxvit", recipe="paper", patch_size=patch)
     assert build_network(settings, 4).get_layer("positions").output.shape[1] == (56 // patch) ** 2
-    assert settings.step_size == (4 if patch == 1 else 16)
+    assert settings.micro_batch_size == (4 if patch == 1 else 16)
 
 
 @pytest.mark.parametrize(("recipe", "patch"), [("quick", 5), ("full", 3)])
@@ -74,7 +74,7 @@ def test_every_model_keeps_the_contract(name, tmp_path):
     entry = ARCHITECTURES[name]
     assert not any(isinstance(layer, keras.Model | keras.layers.Lambda) for layer in model.layers)
     assert {EMBEDDING_LAYER, entry.heatmap_layer, *entry.attention_layers} <= {layer.name for layer in model.layers}
-    inputs = inputs_for(model, collate([prepare(picture(seed), settings.preparation) for seed in range(2)]))
+    inputs = inputs_for(model, collate([prepare(picture(seed), settings.preprocessing) for seed in range(2)]))
     model.save(tmp_path / "model.keras")
     assert model(inputs).shape == (2, 3)
     np.testing.assert_array_equal(load_network(tmp_path / "model.keras", settings)(inputs), model(inputs))
@@ -117,7 +117,7 @@ def test_cbam_vgg16_has_the_papers_size_or_the_pooled_one():
 
 def test_operations_are_counted_as_published():
     settings = settings_for("plantxvit", recipe="paper")
-    plantxvit = pd.Series(layer_flops(build_network(settings, 4), settings.preparation)) / 1e9
+    plantxvit = pd.Series(layer_flops(build_network(settings, 4), settings.preprocessing)) / 1e9
     assert round(plantxvit.sum(), 1) == 11.8
     assert round(plantxvit.filter(regex="^block").sum() / plantxvit.sum(), 2) == 0.8
 
@@ -129,7 +129,7 @@ def test_lite_is_small_and_loses_its_norms_exactly():
     finished = finish_network(trained, settings)
     images = np.asarray(picture(0, (224, 224)))[None]
     np.testing.assert_allclose(finished(images), trained(images), atol=1e-4)
-    assert finished.count_params() < 1e6 and sum(layer_flops(finished, settings.preparation).values()) < 0.4e9
+    assert finished.count_params() < 1e6 and sum(layer_flops(finished, settings.preprocessing).values()) < 0.4e9
 
 
 def test_cbam_follows_its_formulas():
@@ -151,6 +151,6 @@ def test_clahe_raises_contrast_and_keeps_hue():
     from skimage.color import rgb2lab
 
     dull = Image.fromarray(np.asarray(picture(0, (128, 128))) // 8 + np.uint8([70, 110, 60]))
-    before, after = rgb2lab(np.asarray(dull)), rgb2lab(prepare(dull, settings_for("cbam-vgg16").preparation)["image"])
+    before, after = rgb2lab(np.asarray(dull)), rgb2lab(prepare(dull, settings_for("cbam-vgg16").preprocessing)["image"])
     assert after[..., 0].std() > 1.5 * before[..., 0].std()
     assert np.abs(after[..., 1:] - before[..., 1:]).mean() < 1

@@ -5,7 +5,7 @@ import pytest
 from conftest import write_photos
 
 import plant_models
-from plant_models.data.cache import Store, build_once
+from plant_models.data.cache import ArrayCache, build_once
 from plant_models.data.digests import file_digest, file_digests
 from plant_models.data.sources import read_source
 from plant_models.files import files_under
@@ -60,7 +60,7 @@ def test_a_file_is_built_again_only_when_it_is_damaged(own_cache):
 
 
 def test_damaged_arrays_count_as_missing(own_cache):
-    store = Store("prepared")
+    store = ArrayCache("prepared")
     store["ab"] = {"image": np.zeros((4, 4), np.uint8)}
     assert "ab" in store
     flip_last_byte(next(own_cache.rglob("ab.safetensors")))

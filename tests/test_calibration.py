@@ -7,7 +7,7 @@ from sklearn.calibration import calibration_curve
 from sklearn.metrics import log_loss
 
 import plant_models
-from plant_models.evaluation.calibration import Calibration, fit_temperature, judge
+from plant_models.evaluation.calibration import Calibration, fit_temperature, postprocess
 from plant_models.evaluation.metrics import softmax
 from plant_models.evaluation.reliability import calibration_error, unscaled
 
@@ -64,9 +64,9 @@ def test_the_distance_is_mahalanobiss_to_the_nearest_class():
 def test_few_new_photos_are_unsure_and_test_photos_decide_nothing():
     calibration, logits, features, labels, parts = fitted()
     tested = parts == "test"
-    assert judge(calibration, logits[tested], features[tested])["unsure"].mean() == pytest.approx(0.025, abs=0.01)
-    assert judge(calibration, logits, features + 50)["unsure"].all()
-    assert judge(calibration, 0 * logits, features)["unsure"].all()
+    assert postprocess(calibration, logits[tested], features[tested])["unsure"].mean() == pytest.approx(0.025, abs=0.01)
+    assert postprocess(calibration, logits, features + 50)["unsure"].all()
+    assert postprocess(calibration, 0 * logits, features)["unsure"].all()
     features[tested], logits[tested] = 99, -logits[tested]
     np.testing.assert_equal(Calibration.fit(logits, features, labels, parts).arrays(), calibration.arrays())
 

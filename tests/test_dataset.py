@@ -13,13 +13,13 @@ from plant_models.data.findings import examine
 from plant_models.data.sample import CLASSES, draw_leaf
 from plant_models.data.sources import read_source
 from plant_models.files import read_table, write_table
-from plant_models.settings import Preparation
+from plant_models.inputs import Preprocessing
 
 NAMES = [f"{label}/{number}.png" for label in "ab" for number in range(12)]
 
 
 def prepared(folder, size=32):
-    return prepare_dataset(read_source(folder), Preparation(size))
+    return prepare_dataset(read_source(folder), Preprocessing(size))
 
 
 def test_a_given_split_is_kept_and_its_faults_are_reported(tmp_path):
@@ -73,10 +73,10 @@ def test_photos_keep_their_split_when_copies_join_them(tmp_path):
 def test_sets_known_to_share_leaves_say_so_unless_they_have_groups(tmp_path, folder, known):
     write_photos(tmp_path, [f"{folder.format(label)}/{n}.png" for label in ("rust", "scab") for n in range(3)])
     source = read_source(tmp_path / folder.partition("/")[0])
-    said = examine(prepare_dataset(source, Preparation(32))).serious
+    said = examine(prepare_dataset(source, Preprocessing(32))).serious
     assert [known in sentence for sentence in said] == ([True] if known else [])
     source.table["group"] = list("112233")
-    assert not examine(prepare_dataset(source, Preparation(32))).serious
+    assert not examine(prepare_dataset(source, Preprocessing(32))).serious
 
 
 @pytest.mark.parametrize(
@@ -97,7 +97,7 @@ def test_copies_and_groups_are_joined_and_others_are_not(tmp_path, leaves):
         Image.new("RGB", (40, 40), colour).save(tmp_path / f"rust/{colour}.png")
     source = read_source(tmp_path)
     source.table.loc[source.table["path"].str.contains("twin_small|leaf_00006"), "group"] = "one tree"
-    table = prepare_dataset(source, Preparation(32)).table
+    table = prepare_dataset(source, Preprocessing(32)).table
     shared = table["path"][table.duplicated("group", keep=False)]
     assert sorted(name[5:-4] for name in shared) == [
         "leaf_00002",

@@ -17,9 +17,9 @@ from plant_models import PlantModelsError
 from plant_models.architectures.networks import build_network
 from plant_models.architectures.registry import ARCHITECTURES
 from plant_models.data.batches import collate
-from plant_models.data.preparation import prepare
+from plant_models.data.preprocessing import prepare
 from plant_models.data.sample import draw_leaf
-from plant_models.deploy.trained import load_model
+from plant_models.deploy.keras_runtime import load_model
 from plant_models.explanations import gradients, scores
 from plant_models.explanations.controls import CONTROLS
 from plant_models.explanations.masks import read_mask
@@ -154,8 +154,8 @@ def test_a_method_that_does_not_fit_lists_those_that_do():
 def test_a_graphs_map_does_not_depend_on_its_batch(graph_run):
     subject = Subject(load_model(graph_run), graph_run.settings)
     one, other = (
-        prepare(picture(0), graph_run.preparation),
-        prepare(picture(1), replace(graph_run.preparation, segments=90)),
+        prepare(picture(0), graph_run.preprocessing),
+        prepare(picture(1), replace(graph_run.preprocessing, segments=90)),
     )
     for method in ("gradcam", "attention"):
         alone, padded = (heatmaps(Case(subject, collate(photos)), method)[0] for photos in ([one], [one, other]))

@@ -13,7 +13,7 @@ from conftest import REPOSITORY, command, probabilities
 import plant_models
 from plant_models import PlantModelsError
 from plant_models.data.photos import read_photo
-from plant_models.data.preparation import resize
+from plant_models.data.preprocessing import resize
 from plant_models.deploy import litert
 from plant_models.deploy.model_card import _called_healthy
 

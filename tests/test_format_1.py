@@ -7,7 +7,7 @@ from conftest import REPOSITORY, probabilities
 
 from plant_models import Predictor, Run
 from plant_models.deploy.inference import keras_network
-from plant_models.deploy.trained import load_model
+from plant_models.deploy.keras_runtime import load_model
 
 REFERENCE = REPOSITORY / "tests/reference/format-1"
 ANSWERS = pd.read_csv(REFERENCE / "answers.csv")

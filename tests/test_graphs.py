@@ -12,7 +12,7 @@ from plant_models.architectures.graph_layers import GraphAttention, GraphConvolu
 from plant_models.architectures.networks import build_network, inputs_for
 from plant_models.data.batches import collate
 from plant_models.data.graphs import build_graph
-from plant_models.data.preparation import prepare
+from plant_models.data.preprocessing import prepare
 from plant_models.training.augmentation import vary
 
 
@@ -73,7 +73,9 @@ def test_node_order_and_padding_change_no_prediction(recipe):
 def test_one_colour_and_tiny_photos(segments):
     settings = settings_for("gcn-gat", segments=segments)
     photos = Image.new("RGB", (90, 60), "green"), Image.new("RGB", (1, 1)), picture(0, (2, 3))
-    batch = vary("edges", collate([prepare(photo, settings.preparation) for photo in photos]), np.random.default_rng(0))
+    batch = vary(
+        "edges", collate([prepare(photo, settings.preprocessing) for photo in photos]), np.random.default_rng(0)
+    )
     model = build_network(settings, 3)
     assert np.isfinite(model(inputs_for(model, batch))).all()
 

@@ -17,7 +17,7 @@ from plant_models.data.sample import draw_leaf
 from plant_models.data.seen import seen_by
 from plant_models.data.signatures import perceptual_hash, signature_of
 from plant_models.data.sources import read_source
-from plant_models.settings import Preparation
+from plant_models.inputs import Preprocessing
 
 UUID = "0a1b2c3d-0a1b-4a1b-8a1b-0a1b2c3d4e5f"
 
@@ -32,7 +32,7 @@ def sets_of(pictures):
 
 
 def prepared(folder):
-    return prepare_dataset(read_source(folder), Preparation(32))
+    return prepare_dataset(read_source(folder), Preprocessing(32))
 
 
 def test_the_hash_follows_its_definition():

@@ -10,7 +10,7 @@ import plant_models
 from plant_models import Run
 from plant_models.deploy import litert
 from plant_models.deploy.inference import litert_copy
-from plant_models.deploy.trained import load_model
+from plant_models.deploy.keras_runtime import load_model
 from plant_models.parallel import parallel_map
 
 _CHANGES = count()

@@ -12,7 +12,7 @@ from PIL import Image
 from plant_models.data import photos
 from plant_models.data.photo_files import photos_under
 from plant_models.data.photos import read_photo
-from plant_models.data.preparation import resize
+from plant_models.data.preprocessing import resize
 from plant_models.data.sample import draw_leaf
 from plant_models.errors import UnreadablePhoto
 
@@ -182,10 +182,10 @@ def test_large_pictures_need_the_memory_of_one_or_are_named(tmp_path, spare, err
 import resource
 from pathlib import Path
 from plant_models.data.stream import prepared_photos
-from plant_models.settings import Preparation
+from plant_models.inputs import Preprocessing
 used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_AS, (used + {spare} * 10**6,) * 2)
-for photo in prepared_photos(sorted(Path({str(tmp_path)!r}).iterdir()), Preparation(32)):
+for photo in prepared_photos(sorted(Path({str(tmp_path)!r}).iterdir()), Preprocessing(32)):
     print(photo.error)
 """
     environment = os.environ | {"MALLOC_ARENA_MAX": "1"}

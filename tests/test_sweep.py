@@ -13,7 +13,7 @@ from experiments import compare_segments, study
 from plant_models import PlantModelsError
 from plant_models.architectures.registry import ARCHITECTURES
 from plant_models.data import dataset
-from plant_models.data.cache import Store
+from plant_models.data.cache import ArrayCache
 from plant_models.data.sources import read_source
 from plant_models.evaluation.comparison import paired_test, verdict
 from plant_models.reporting.tables import _as_latex, as_markdown
@@ -72,10 +72,10 @@ def test_folds_test_every_photo_and_a_failed_run_does_not_stop_the_rest(leaves, 
 def test_photos_are_decoded_once_and_frozen_features_computed_once(leaves, tmp_path, monkeypatch):
     monkeypatch.setenv("PLANT_MODELS_CACHE", str(tmp_path / "cache"))
     decoded, stored = [], []
-    read, store = dataset.read_photo, Store.__setitem__
+    read, store = dataset.read_photo, ArrayCache.__setitem__
     monkeypatch.setattr(dataset, "read_photo", lambda path, size: decoded.append(path) or read(path, size))
     monkeypatch.setattr(
-        Store, "__setitem__", lambda self, key, arrays: stored.extend(arrays) or store(self, key, arrays)
+        ArrayCache, "__setitem__", lambda self, key, arrays: stored.extend(arrays) or store(self, key, arrays)
     )
     options = TINY | {"image_size": 32, "epochs": 1}
     done = plant_models.sweep(

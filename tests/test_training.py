@@ -16,7 +16,7 @@ from plant_models.architectures.networks import build_network
 from plant_models.data.batches import TrainingBatches
 from plant_models.data.dataset import prepare_dataset
 from plant_models.data.sources import read_source
-from plant_models.deploy.trained import load_model
+from plant_models.deploy.keras_runtime import load_model
 from plant_models.settings import OPTIMIZERS
 from plant_models.training import loop, stages
 from plant_models.training.augmentation import DRAWS, Augment, vary
@@ -26,7 +26,7 @@ from plant_models.training.recipes import check_options, resolve
 
 
 def batches_of(leaves, settings):
-    dataset = prepare_dataset(read_source(leaves / "photos"), settings.preparation)
+    dataset = prepare_dataset(read_source(leaves / "photos"), settings.preprocessing)
     labels = pd.factorize(dataset.table["label"])[0]
     digests = dataset.table["digest"].to_numpy()
     return TrainingBatches(dataset.store, digests, labels, 4, 10, 1, 3, partial(vary, settings.augmentation))
@@ -93,7 +93,7 @@ def test_the_gpu_recipe_compiles_under_xla_with_mixed_precision(leaves):
     settings = resolve("plantxvit", {"weights": "random", "image_size": 24}, replace(CPU, gpus=1))
     network, batches = build_network(settings, 4), batches_of(leaves, settings)
     (stage,) = stages.stages_of(settings)
-    model = stages.make_trainee(network, stage, settings, batches.store, list(batches.digests)).model
+    model = stages.make_training_model(network, stage, settings, batches.store, list(batches.digests)).model
     loop.compile_trainee(model, network, settings, stage, batches.steps)
     assert np.isfinite(model.train_on_batch(*next(batches.walk(0)))[0])
     assert model.jit_compile

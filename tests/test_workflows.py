@@ -16,7 +16,7 @@ from sklearn.metrics import accuracy_score
 import plant_models
 from plant_models import PlantModelsError, Run
 from plant_models.cli import run_command
-from plant_models.data.degradation import DEGRADATIONS
+from plant_models.data.corruptions import CORRUPTIONS
 from plant_models.data.photos import read_photo
 from plant_models.errors import WeightsUnavailable
 from plant_models.reporting import embeddings
@@ -106,9 +106,9 @@ def test_evaluate_repeats_the_test_scores(run, tmp_path):
     assert robustness.loc["none", "accuracy"] == pytest.approx(scores.loc["test", "accuracy"])
 
 
-@pytest.mark.parametrize("name", DEGRADATIONS)
-def test_each_degradation_grows_from_mild_to_severe(leaves, name):
-    photo, change = read_photo(leaves / "photos/rust/leaf_00002.jpg"), DEGRADATIONS[name]
+@pytest.mark.parametrize("name", CORRUPTIONS)
+def test_each_corruption_grows_from_mild_to_severe(leaves, name):
+    photo, change = read_photo(leaves / "photos/rust/leaf_00002.jpg"), CORRUPTIONS[name]
     errors = [np.abs(np.asarray(change.apply(photo, amount), float) - photo).mean() for amount in change.amounts]
     assert 0 < errors[0] < errors[1] < errors[2]
 

@@ -76,7 +76,7 @@ def _maps_alone(bench: Bench) -> Iterator[Row]:
         ours, forward = (
             1e3 * each / _BATCH for each in seconds(cheap, partial(subject.logits_of, batch["image"]), repeats=7)
         )
-        share = sum(layer_flops(subject.model, subject.settings.preparation).values()) / (ours / 1e3) / matmul_rate()
+        share = sum(layer_flops(subject.model, subject.settings.preprocessing).values()) / (ours / 1e3) / matmul_rate()
         yield Row(
             f"both Grad-CAMs and attention, {model}", size, unit, ours, "a forward pass", forward, matmul_share=share
         )
@@ -95,7 +95,7 @@ def _maps_alone(bench: Bench) -> Iterator[Row]:
 def _subject(bench: Bench, model: str) -> tuple[Subject, Arrays]:
     recipe = "paper" if model == "plantxvit" else "full"
     settings = resolve(model, {"recipe": recipe, "weights": "random", "precision": "float32"}, start())
-    batch = collate([photo.arrays for photo in prepared_photos(bench.photos(_BATCH), settings.preparation)])
+    batch = collate([photo.arrays for photo in prepared_photos(bench.photos(_BATCH), settings.preprocessing)])
     return Subject(build_network(settings, 4), settings), batch
 
 

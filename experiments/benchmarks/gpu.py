@@ -46,7 +46,7 @@ def measure(bench: Bench) -> Iterator[Row]:
 def _plain_fit(bench: Bench, model: str, count: int) -> float:
     """On photos that are already decoded, which favours it and needs no TensorFlow."""
     settings = plain_settings(model)
-    images = collate([photo.arrays for photo in prepared_photos(bench.photos(count), settings.preparation)])["image"]
+    images = collate([photo.arrays for photo in prepared_photos(bench.photos(count), settings.preprocessing)])["image"]
     network, labels = compiled_network(settings, 2), np.arange(len(images)) % 2
     return seconds(lambda: network.fit(images, labels, settings.batch_size, verbose=0), repeats=1)[0] / len(images)
 

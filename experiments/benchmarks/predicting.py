@@ -19,12 +19,12 @@ from experiments.benchmarks.bench import (
     plainly,
     seconds,
 )
-from experiments.benchmarks.preparation import TWELVE_MEGAPIXELS, described, enlarged
+from experiments.benchmarks.preprocessing import TWELVE_MEGAPIXELS, described, enlarged
 from plant_models.architectures.cost import layer_flops
 from plant_models.data.batches import collate
 from plant_models.data.stream import prepared_photos
 from plant_models.deploy.inference import fastest_network
-from plant_models.deploy.trained import load_model
+from plant_models.deploy.keras_runtime import load_model
 
 _BATCH = 32
 
@@ -62,8 +62,8 @@ def _answer(bench: Bench, action: str, model: str, folder: Path, **options: Any)
 def _network_alone(bench: Bench, model: str) -> Row:
     run = bench.run(model)
     network, keras_model = fastest_network(run), load_model(run)
-    batch = collate([photo.arrays for photo in prepared_photos(bench.photos(_BATCH), run.preparation)])
+    batch = collate([photo.arrays for photo in prepared_photos(bench.photos(_BATCH), run.preprocessing)])
     ours, theirs = seconds(lambda: network(batch), lambda: keras_model.predict_on_batch(batch["image"]))
-    share = _BATCH * sum(layer_flops(keras_model, run.preparation).values()) / ours / matmul_rate()
+    share = _BATCH * sum(layer_flops(keras_model, run.preprocessing).values()) / ours / matmul_rate()
     times = (1000 * ours / _BATCH, "predict_on_batch", 1000 * theirs / _BATCH)
     return Row(f"the network of {model}", f"{_BATCH}, prepared", "ms a photo", *times, matmul_share=share)

@@ -21,10 +21,10 @@ from plant_models.data.dataset import prepare_dataset
 from plant_models.data.graphs import COMPACTNESS, build_graph
 from plant_models.data.photo_files import photos_under
 from plant_models.data.photos import read_photo
-from plant_models.data.preparation import resize
+from plant_models.data.preprocessing import resize
 from plant_models.data.sources import read_source
 from plant_models.parallel import parallel_map
-from plant_models.settings import Preparation
+from plant_models.inputs import Preprocessing
 
 TWELVE_MEGAPIXELS = (4000, 3000)
 
@@ -72,7 +72,7 @@ def enlarged(bench: Bench, count: int, size: tuple[int, int]) -> Path:
 
 def _prepare(bench: Bench, folder: Path) -> None:
     with patch.dict("os.environ", PLANT_MODELS_CACHE=str(bench.folder())):
-        prepare_dataset(read_source(folder), Preparation(224))
+        prepare_dataset(read_source(folder), Preprocessing(224))
 
 
 def _plain_pass(folder: Path) -> None:

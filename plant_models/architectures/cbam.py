@@ -9,7 +9,7 @@ from plant_models.architectures.layers import Tensor
 
 
 class _Gate(layers.Layer):
-    """Weights between 0 and 1, for `ApplyGate`.
+    """Weights between 0 and 1 to multiply features by.
 
     Args:
         start_open: Makes them run from 0 to 2 and start at exactly 1, which leaves pretrained features intact.
@@ -62,15 +62,6 @@ class SpatialGate(_Gate):
         return self._squash(self.conv(ops.stack([ops.mean(x, -1), ops.max(x, -1)], axis=-1)))
 
 
-@keras.saving.register_keras_serializable("plant_models")
-class ApplyGate(layers.Layer):
-    """Features times a gate. It is not a plain product so that LRP knows which factor to hold constant."""
-
-    def call(self, inputs: list[Tensor]) -> Tensor:
-        features, gate = inputs
-        return features * gate
-
-
 def cbam(x: Tensor, name: str, start_open: bool, l2: float) -> Tensor:
-    x = ApplyGate(name=f"{name}_channel")([x, ChannelGate(start_open, l2, name=f"{name}_channel_gate")(x)])
-    return ApplyGate(name=name)([x, SpatialGate(start_open, l2, name=f"{name}_spatial_gate")(x)])
+    x = layers.Multiply(name=f"{name}_channel")([x, ChannelGate(start_open, l2, name=f"{name}_channel_gate")(x)])
+    return layers.Multiply(name=name)([x, SpatialGate(start_open, l2, name=f"{name}_spatial_gate")(x)])

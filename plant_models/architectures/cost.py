@@ -6,27 +6,29 @@ import keras
 from keras import layers
 from PIL import Image
 
-from plant_models.architectures import graph_walk
+from plant_models.architectures.graph_walk import LayerGraph, Step
 from plant_models.architectures.layers import Tensor
 from plant_models.architectures.networks import inputs_for
 from plant_models.data.batches import collate
-from plant_models.data.preparation import prepare
-from plant_models.settings import Preparation
+from plant_models.data.preprocessing import prepare
+from plant_models.inputs import Preprocessing
 
 
-def layer_flops(model: keras.Model, preparation: Preparation, a_value: int = 0) -> dict[str, int]:
+def layer_flops(model: keras.Model, preprocessing: Preprocessing, a_value: int = 0) -> dict[str, int]:
     """Each layer's operations for one photo, in order. Activations, pooling and normalisation are not counted.
 
     `a_value` adds that many for each value that a layer writes, for an estimate of time.
     """
     counts = {}
 
-    def step(layer: keras.Layer, inputs: list[Tensor]) -> Tensor:
-        output = graph_walk.apply(layer, inputs)
-        counts[layer.name] = 2 * _multiply_adds(layer, inputs, prod(output.shape[:-1])) + a_value * prod(output.shape)
+    def run(step: Step, inputs: list[Tensor]) -> Tensor:
+        output = step.apply(inputs)
+        if isinstance(step.layer, keras.Layer):
+            shape = keras.tree.flatten(output)[0].shape
+            counts[step.layer.name] = 2 * _multiply_adds(step.layer, inputs, prod(shape[:-1])) + a_value * prod(shape)
         return output
 
-    graph_walk.forward(model, inputs_for(model, collate([prepare(Image.new("RGB", (8, 8)), preparation)])), step)
+    LayerGraph(model).forward(inputs_for(model, collate([prepare(Image.new("RGB", (8, 8)), preprocessing)])), run)
     return counts
 
 
@@ -35,6 +37,6 @@ def _multiply_adds(layer: keras.Layer, inputs: list[Tensor], places: int) -> int
     count = places * sum(prod(weight.shape) for weight in layer.weights if "kernel" in weight.name)
     if isinstance(layer, layers.MultiHeadAttention):
         return count + 2 * places**2 * layer.num_heads * layer.key_dim
-    if count and len(inputs) == 2:
+    if hasattr(layer, "kernel") and len(inputs) == 2:
         return count + places**2 * prod(layer.kernel.shape[1:])
     return count

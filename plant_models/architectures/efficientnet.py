@@ -3,9 +3,10 @@
 import keras
 from keras import layers
 
+from plant_models.architectures.architecture import TUNED, Architecture
 from plant_models.architectures.layers import logits_of, scale_pixels
-from plant_models.architectures.registry import EMBEDDING_LAYER
-from plant_models.settings import Settings
+from plant_models.architectures.pretrained import timm_backbone
+from plant_models.spec import EMBEDDING_LAYER, ModelSpec, Pretrained
 
 _PLAIN = {"project_conv": "conv", "project_bn": "bn1"}
 _FUSED = {"expand_conv": "conv_exp", "expand_bn": "bn1", "project_conv": "conv_pwl", "project_bn": "bn2"}
@@ -22,11 +23,26 @@ TIMM_MODULES = {"stem_conv": "conv_stem", "stem_bn": "bn1", "top_conv": "conv_he
 }
 
 
-def efficientnetv2_b0(settings: Settings, class_count: int) -> keras.Model:
-    image = keras.Input((settings.image_size, settings.image_size, 3), name="image")
+def efficientnetv2_b0(class_count: int, image_size: int = 224) -> keras.Model:
+    image = keras.Input((image_size, image_size, 3), name="image")
     backbone = keras.applications.EfficientNetV2B0(
         include_top=False, weights=None, input_tensor=scale_pixels(image), include_preprocessing=False
     )
     x = layers.GlobalAveragePooling2D(name=EMBEDDING_LAYER)(backbone.output)
     logits = logits_of(layers.Dropout(0.2, name="dropout")(x), class_count, kernel_initializer="zeros")
     return keras.Model(image, logits, name="efficientnetv2_b0")
+
+
+_WEIGHTS = Pretrained("timm/tf_efficientnetv2_b0.in1k", "30b1df5883752d711e047538d9b01db797782818", "Apache 2.0")
+_TUNED = TUNED | {"learning_rate": 1e-3, "batch_size": 32, "augmentation": "strong"}
+EFFICIENTNETV2_B0 = Architecture(
+    build=efficientnetv2_b0,
+    describe=lambda model, settings: ModelSpec(
+        heatmap_layer="top_activation", ood_layers=("block3b_add", "block5e_add", "block6h_add")
+    ),
+    backbone=timm_backbone(_WEIGHTS, TIMM_MODULES),
+    recipes={
+        "quick": _TUNED | {"epochs": 6, "frozen_through": "block3b_add", "precision": "float32"},
+        "full": _TUNED | {"epochs": 30},
+    },
+)

@@ -45,11 +45,11 @@ class NormaliseAdjacency(layers.Layer):
 
 @keras.saving.register_keras_serializable("plant_models")
 class NodeMean(layers.Layer):
-    """The mean over a graph's real nodes, which `present` marks with 1."""
+    """The mean over a graph's real nodes, which the node mask marks with 1."""
 
     def call(self, inputs: list[Tensor]) -> Tensor:
-        nodes, present = inputs
-        return ops.sum(nodes * present[..., None], axis=1) / ops.sum(present, axis=1, keepdims=True)
+        nodes, node_mask = inputs
+        return ops.sum(nodes * node_mask[..., None], axis=1) / ops.sum(node_mask, axis=1, keepdims=True)
 
 
 @keras.saving.register_keras_serializable("plant_models")

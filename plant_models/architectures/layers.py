@@ -6,9 +6,10 @@ import keras
 import numpy as np
 from keras import layers, ops
 
-from plant_models.architectures.registry import EMBEDDING_LAYER
+from plant_models.spec import EMBEDDING_LAYER
 
 Tensor = Any
+GELU = "gelu"
 
 _IMAGENET_MEAN = np.array([0.485, 0.456, 0.406])
 _IMAGENET_DEVIATION = np.array([0.229, 0.224, 0.225])
@@ -24,23 +25,11 @@ def logits_of(features: Tensor, class_count: int, **options: Any) -> Tensor:
     return layers.Dense(class_count, name="logits", dtype="float32", **options)(features)
 
 
-@keras.saving.register_keras_serializable("plant_models")
-class PositionEmbedding(layers.Layer):
-    """Adds a learned vector to each token."""
-
-    def build(self, input_shape: tuple[int, ...]) -> None:
-        self.table = self.add_weight(name="table", shape=input_shape[1:], initializer="random_uniform")
-
-    def call(self, tokens: Tensor) -> Tensor:
-        return tokens + self.table
-
-
-@keras.saving.register_keras_serializable("plant_models")
-class Gelu(layers.Layer):
-    """GELU written with `erf`. Keras's own uses `erfc`, which ONNX lacks."""
-
-    def call(self, x: Tensor) -> Tensor:
-        return 0.5 * x * (1 + ops.erf(x * 0.5**0.5))
+def add_positions(tokens: Tensor, dtype: str | None) -> Tensor:
+    """Adds a learned vector to each token. The places are counted from the tokens, so that Keras alone can load it."""
+    places = ops.cumsum(ops.ones_like(tokens[:, :, 0], "int32"), axis=1) - 1
+    table = layers.Embedding(*tokens.shape[1:], name="position_table", dtype=dtype)
+    return layers.Add(name="positions", dtype=dtype)([tokens, table(places)])
 
 
 def transformer_block(x: Tensor, heads: int, key_size: int, mlp_size: int, name: str, dtype: str | None) -> Tensor:
@@ -51,7 +40,7 @@ def transformer_block(x: Tensor, heads: int, key_size: int, mlp_size: int, name:
     x = layers.Add(name=f"{name}_add1", dtype=dtype)([x, y])
     y = layers.LayerNormalization(epsilon=1e-6, name=f"{name}_norm2", dtype=dtype)(x)
     y = layers.Dense(mlp_size, name=f"{name}_mlp1", dtype=dtype)(y)
-    y = Gelu(name=f"{name}_gelu", dtype=dtype)(y)
+    y = layers.Activation(GELU, name=f"{name}_gelu", dtype=dtype)(y)
     y = layers.Dense(width, name=f"{name}_mlp2", dtype=dtype)(y)
     return layers.Add(name=f"{name}_add2", dtype=dtype)([x, y])
 
@@ -59,3 +48,7 @@ def transformer_block(x: Tensor, heads: int, key_size: int, mlp_size: int, name:
 def pool_tokens(tokens: Tensor) -> Tensor:
     tokens = layers.LayerNormalization(epsilon=1e-6, name="final_norm", dtype="float32")(tokens)
     return layers.GlobalAveragePooling1D(name=EMBEDDING_LAYER, dtype="float32")(tokens)
+
+
+def attention_layers(model: keras.Model) -> tuple[str, ...]:
+    return tuple(layer.name for layer in model.layers if isinstance(layer, layers.MultiHeadAttention))

@@ -1,86 +1,100 @@
-"""Building, finishing and loading any model of the registry."""
+"""Building, finishing and loading any model."""
 
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 import keras
 from keras import ops
 
-from plant_models.architectures.pretrained import load_pretrained
-from plant_models.architectures.registry import EMBEDDING_LAYER, architecture_of, load
-from plant_models.backend import require_tensorflow
+from plant_models.architectures import format_1_layers  # noqa: F401  (registers them)
+from plant_models.architectures.architecture import Architecture
+from plant_models.architectures.graph_walk import LayerGraph, Values
+from plant_models.architectures.user_models import user_architecture
 from plant_models.errors import PlantModelsError
+from plant_models.inputs import NODE_MASK
+from plant_models.registry import MODELS, ModelLike
 from plant_models.settings import Settings
+from plant_models.spec import ModelSpec
 
 
-def build_network(settings: Settings, class_count: int) -> keras.Model:
+def architecture_of(model: ModelLike) -> Architecture:
+    """For a user's own model this runs their file, so `model` must come from the user and never from a stored run."""
+    if not isinstance(model, str) or ".py" in model:
+        return user_architecture(model)
+    if model not in MODELS:
+        raise PlantModelsError(
+            f"There is no model {model!r}. Choose from {', '.join(MODELS)}, or give FILE.py:FUNCTION."
+        )
+    return replace(resolve_name(f"plant_models.architectures.{MODELS[model]}"), name=model)
+
+
+def build_network(architecture: Architecture, settings: Settings, class_count: int) -> keras.Model:
     """The network to train, seeded, in the run's precision and with its pretrained weights."""
-    architecture = architecture_of(settings.model)
     keras.utils.set_random_seed(settings.seed)
     with _precision(settings.precision):
-        network = _builder(settings)(settings, class_count)
-    if modules := pretrained_modules(settings):
-        pretrained = architecture.pretrained
-        assert pretrained
-        load_pretrained(network, pretrained.repository, pretrained.revision, modules, settings.weights)
+        network = architecture.network(settings, class_count)
+    if architecture.backbone and settings.weights != "random":
+        architecture.backbone.load(network, architecture.backbone.source, settings.weights)
     return network
 
 
-def pretrained_modules(settings: Settings) -> Mapping[str, str]:
-    """The layers that start from pretrained weights, with timm's name for each."""
-    pretrained = architecture_of(settings.model).pretrained
-    return load(pretrained.modules) if pretrained and settings.weights != "random" else {}
+def spec_of(architecture: Architecture, settings: Settings, model: keras.Model) -> ModelSpec:
+    pretrained = architecture.backbone.source if architecture.backbone and settings.weights != "random" else None
+    return replace(architecture.describe(model, settings), pretrained=pretrained)
 
 
-def finish_network(trained: keras.Model, settings: Settings) -> keras.Model:
+def finish_network(architecture: Architecture, settings: Settings, trained: keras.Model) -> keras.Model:
     """The float32 model to keep, whatever form and precision it was trained in."""
-    finisher = architecture_of(settings.model).finisher
     with _precision("float32"):
-        model = _builder(settings)(settings, trained.output.shape[-1])
+        model = architecture.network(settings, trained.output.shape[-1])
         model.set_weights(trained.get_weights())
-        return load(finisher)(model, settings) if finisher else model
+        return architecture.reparameterise(model, settings) if architecture.reparameterise else model
 
 
-def load_network(file: Path, settings: Settings) -> keras.Model:
-    _builder(settings)  # importing it registers its layers
+def load_network(file: Path, model: str) -> keras.Model:
+    if model in MODELS:
+        architecture_of(model)  # importing it registers its layers
     try:
         return keras.saving.load_model(file, compile=False, safe_mode=True)
     except (ValueError, TypeError, KeyError, OSError, zipfile.BadZipFile) as error:
+        if model not in MODELS and "Could not locate" in str(error):
+            raise PlantModelsError(
+                f"{file} has layers of your own, and a run never brings code with it. Name their file again with "
+                f"--model FILE.py:FUNCTION (it was trained with {model}), or in Python call register_layers first."
+            ) from None
         raise PlantModelsError(f"{file} cannot be loaded ({str(error)[:200]}). Restore it, or train again.") from None
 
 
-def with_features(model: keras.Model, settings: Settings) -> keras.Model:
-    """`model` with three outputs: its `logits`, its `embedding`, and the `features` that `unsure` rests on."""
-    features = familiar_features(settings, lambda name: model.get_layer(name).output)
-    embedding = model.get_layer(EMBEDDING_LAYER).output
-    return keras.Model(model.input, {"logits": model.output, "embedding": embedding, "features": features})
+def with_features(model: keras.Model, spec: ModelSpec) -> Callable[[Mapping[str, Any]], dict[str, Any]]:
+    """From a batch's tensors to the `logits`, the `embedding`, and the `features` that `unsure` rests on."""
+    graph = LayerGraph(model)
+    return lambda batch: outputs_in(graph, graph.forward(inputs_for(model, batch)), spec)
 
 
-def familiar_features(settings: Settings, output_of: Callable[[str], Any]) -> Any:
-    """The means of the model's `familiar_layers` over their cells or real nodes, side by side."""
+def outputs_in(graph: LayerGraph, values: Values, spec: ModelSpec) -> dict[str, Any]:
+    def pooled(name: str) -> Any:
+        """The mean over cells, tokens or real nodes."""
+        x = graph.output_of(name, values)
+        if len(x.shape) == 3 and NODE_MASK in graph.inputs:
+            mask = graph.output_of(NODE_MASK, values)
+            return ops.sum(x * ops.expand_dims(mask, -1), axis=1) / ops.sum(mask, axis=1, keepdims=True)
+        return ops.mean(x, axis=tuple(range(1, len(x.shape) - 1))) if len(x.shape) > 2 else x
 
-    def pooled(x: Any) -> Any:
-        if len(x.shape) == 3:
-            present = output_of("present")
-            return ops.sum(x * ops.expand_dims(present, -1), axis=1) / ops.sum(present, axis=1, keepdims=True)
-        return ops.mean(x, axis=(1, 2)) if len(x.shape) == 4 else x
-
-    return ops.concatenate([pooled(output_of(name)) for name in architecture_of(settings.model).familiar_layers], -1)
+    return {
+        "logits": graph.logits(values),
+        "embedding": pooled(spec.embedding_layer),
+        "features": ops.concatenate([pooled(name) for name in spec.ood_layers], -1),
+    }
 
 
 def inputs_for(model: keras.Model, batch: Mapping[str, Any]) -> Any:
     """The arrays of a batch that `model` takes, as it takes them."""
     return keras.tree.map_structure(lambda tensor: batch[tensor.name], model.input)
-
-
-def _builder(settings: Settings) -> Any:
-    architecture = architecture_of(settings.model)
-    if architecture.inputs == "graph":
-        require_tensorflow("A graph model")
-    return load(architecture.builder)
 
 
 @contextmanager

@@ -1,25 +1,33 @@
 """PlantXViT (Thakur, Khanna, Sheorey and Ojha, arXiv 2207.07919)."""
 
 from dataclasses import replace
+from typing import Any
 
 import keras
 import numpy as np
 from keras import layers
 
 from plant_models.architectures import vgg16
+from plant_models.architectures.architecture import TUNED, Architecture
 from plant_models.architectures.layers import (
-    PositionEmbedding,
     Tensor,
+    add_positions,
+    attention_layers,
     logits_of,
     pool_tokens,
     scale_pixels,
     transformer_block,
 )
+from plant_models.architectures.pretrained import timm_backbone
+from plant_models.errors import PlantModelsError
 from plant_models.settings import Settings
+from plant_models.spec import EMBEDDING_LAYER, ModelSpec
 
 TIMM_MODULES = {name: module for name, module in vgg16.TIMM_MODULES.items() if name.startswith(("block1", "block2"))}
 
-_WIDTH = 16
+_STEM_STRIDE = 4
+# Pairs of tokens in one step. Patch size 1 then needs about 2.5 GB for attention.
+_MAX_TOKEN_PAIRS = 40_000_000
 _BRANCHES = {
     "inception_a": [(1, 1)],
     "inception_b": [(1, 1), (3, 1), (1, 3)],
@@ -29,38 +37,48 @@ _BRANCHES = {
 _STEM_SCALE = 0.35
 
 
-def plantxvit(settings: Settings, class_count: int) -> keras.Model:
-    """Two VGG16 blocks, an inception block, patches, and four transformer blocks.
+def plantxvit(
+    class_count: int,
+    image_size: int = 224,
+    patch_size: int = 5,
+    blocks: int = 4,
+    width: int = 16,
+    heads: int = 4,
+    tied_patches: bool = False,
+    positions: bool = True,
+) -> keras.Model:
+    """Two VGG16 blocks, an inception block, patches, and transformer blocks. The defaults are the paper's network.
 
-    With `settings.tied_patches` it is built in the form that our recipes train: a patch is averaged and
-    batch-normalised before its projection. `as_published` turns that into the paper's form.
+    Args:
+        width: The values in a token. Each head's keys are as wide, and the MLP twice as wide.
+        tied_patches: The form that our recipes train: a patch is averaged and batch-normalised before its projection.
+        positions: Without them it takes pictures of any size, such as crops.
     """
-    assert settings.patch_size
-    patch, tied = settings.patch_size, settings.tied_patches
-    # Crops have fewer tokens than whole photos, and no fixed place to learn a position for.
-    size = None if tied and settings.augmentation == "crops" else settings.image_size
+    size = image_size if positions else None
     # Tokens of width 16 are too small for half precision to pay.
     token_dtype = "float32"
 
     image = keras.Input((size, size, 3), name="image")
     x = vgg16.vgg_block(vgg16.vgg_block(scale_pixels(image), 1), 2)
-    if tied:
+    if tied_patches:
         x = layers.Rescaling(_STEM_SCALE, name="stem_scale")(x)
         pooled = [
-            layers.AveragePooling2D(patch, name=f"patch_mean{number}")(branch)
+            layers.AveragePooling2D(patch_size, name=f"patch_mean{number}")(branch)
             for number, branch in enumerate(_inception_branches(x, "he_normal"), 1)
         ]
         x = layers.Concatenate(name="patch_means")(pooled)
         x = layers.BatchNormalization(momentum=0.9, name="patch_norm", dtype=token_dtype)(x)
-        x = layers.Dense(_WIDTH, name="patch_projection", dtype=token_dtype)(x)
+        x = layers.Dense(width, name="patch_projection", dtype=token_dtype)(x)
     else:
         x = layers.Concatenate(name="inception")(_inception_branches(x, "glorot_uniform"))
-        x = layers.Conv2D(_WIDTH, patch, strides=patch, name="patches")(x)
-    x = layers.Reshape((-1, _WIDTH), name="tokens", dtype=token_dtype)(x)
-    if size:
-        x = PositionEmbedding(name="positions", dtype=token_dtype)(x)
-    for block in range(1, 5):
-        x = transformer_block(x, heads=4, key_size=16, mlp_size=32, name=f"transformer{block}", dtype=token_dtype)
+        x = layers.Conv2D(width, patch_size, strides=patch_size, name="patches")(x)
+    x = layers.Reshape((-1, width), name="tokens", dtype=token_dtype)(x)
+    if positions:
+        x = add_positions(x, token_dtype)
+    for block in range(1, blocks + 1):
+        x = transformer_block(
+            x, heads, key_size=width, mlp_size=2 * width, name=f"transformer{block}", dtype=token_dtype
+        )
     return keras.Model(image, logits_of(pool_tokens(x), class_count), name="plantxvit")
 
 
@@ -75,24 +93,69 @@ def _inception_branches(x: Tensor, initializer: str) -> list[Tensor]:
     return [*(convolve(x, *branch) for branch in _BRANCHES.items()), convolve(pooled, "inception_d", [(1, 1)])]
 
 
-def as_published(trained: keras.Model, settings: Settings) -> keras.Model:
+def reparameterise(trained: keras.Model, settings: Settings) -> keras.Model:
     """The paper's network, with weights that compute the same function as `trained`."""
-    if not settings.tied_patches:
+    published = replace(settings, tied_patches=False, positions=True)
+    if settings == published:
         return trained
-    model = plantxvit(replace(settings, tied_patches=False), trained.output.shape[-1])
+    model = PLANTXVIT.network(published, trained.output.shape[-1])
     learned = {layer.name: layer.get_weights() for layer in trained.layers}
-
-    gamma, beta, mean, variance = learned["patch_norm"]
-    projection, bias = learned["patch_projection"]
-    gain = gamma / np.sqrt(variance + trained.get_layer("patch_norm").epsilon)
-    shape = model.get_layer("patches").kernel.shape
-    kernel = np.broadcast_to(gain[:, None] * projection / (shape[0] * shape[1]), shape)
-    learned["patches"] = [kernel, bias + (beta - mean * gain) @ projection]
-    for branch in "abcd":
-        learned[f"inception_{branch}1"][0] = learned[f"inception_{branch}1"][0] * _STEM_SCALE
-    learned.setdefault("positions", [np.zeros(model.get_layer("positions").table.shape)])
-
+    learned.setdefault("position_table", [np.zeros(model.get_layer("position_table").embeddings.shape)])
+    if settings.tied_patches:
+        _untie_patches(learned, trained.get_layer("patch_norm").epsilon, model.get_layer("patches").kernel.shape)
     for layer in model.layers:
         if layer.weights:
             layer.set_weights(learned[layer.name])
     return model
+
+
+def _untie_patches(learned: dict[str, list[np.ndarray]], epsilon: float, shape: tuple[int, ...]) -> None:
+    gamma, beta, mean, variance = learned["patch_norm"]
+    projection, bias = learned["patch_projection"]
+    gain = gamma / np.sqrt(variance + epsilon)
+    kernel = np.broadcast_to(gain[:, None] * projection / (shape[0] * shape[1]), shape)
+    learned["patches"] = [kernel, bias + (beta - mean * gain) @ projection]
+    for branch in "abcd":
+        learned[f"inception_{branch}1"][0] = learned[f"inception_{branch}1"][0] * _STEM_SCALE
+
+
+def _adjust(settings: Settings) -> dict[str, Any]:
+    assert settings.patch_size
+    tokens = (settings.image_size // _STEM_STRIDE // settings.patch_size) ** 2
+    if tokens == 0:
+        raise PlantModelsError(
+            f"No patch of size {settings.patch_size} fits in a photo of {settings.image_size} pixels. "
+            "Raise --image-size or lower --patch-size."
+        )
+    batch = settings.batch_size
+    fitting = (n for n in range(1, batch) if batch % n == 0 and tokens**2 * batch <= _MAX_TOKEN_PAIRS * n)
+    # Crops have fewer tokens than whole photos, and no fixed place to learn a position for.
+    crops = settings.tied_patches and settings.augmentation == "crops"
+    return {"accumulation": next(fitting, batch), "positions": not crops}
+
+
+def _describe(model: keras.Model, settings: Settings) -> ModelSpec:
+    return ModelSpec(
+        heatmap_layer="inception",
+        ood_layers=("block2_pool", "inception_c5", "patches", EMBEDDING_LAYER),
+        default_method="lrp-epsilon-gamma-box",
+        attention_kind="rollout",
+        attention_layers=attention_layers(model),
+        patch_pixels=_STEM_STRIDE * (settings.patch_size or 1),
+    )
+
+
+_TUNED = TUNED | {"learning_rate": 2e-3, "tied_patches": True}
+PLANTXVIT: Architecture = Architecture(
+    build=plantxvit,
+    describe=_describe,
+    backbone=timm_backbone(vgg16.WEIGHTS, TIMM_MODULES),
+    reparameterise=reparameterise,
+    adjust=_adjust,
+    recipes={
+        "paper": {"epochs": 40, "learning_rate": 1e-4, "batch_size": 16},
+        "quick": _TUNED | {"epochs": 15, "batch_size": 16, "frozen_through": "stem_scale", "augmentation": "crops"},
+        "full": _TUNED | {"epochs": 80, "batch_size": 32, "backbone_lr_multiplier": 0.1, "augmentation": "strong"},
+    },
+    smallest_image=16,
+)

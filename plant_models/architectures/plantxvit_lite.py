@@ -1,14 +1,25 @@
 """PlantXViT-Lite: MobileNetV3-Large (Howard et al., 2019) up to stride 16, then two transformer blocks."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import keras
 from keras import layers, ops
 
-from plant_models.architectures.cbam import ApplyGate
-from plant_models.architectures.layers import Tensor, logits_of, pool_tokens, scale_pixels, transformer_block
+from plant_models.architectures.architecture import TUNED, Architecture
+from plant_models.architectures.layers import (
+    Tensor,
+    attention_layers,
+    logits_of,
+    pool_tokens,
+    scale_pixels,
+    transformer_block,
+)
+from plant_models.architectures.pretrained import timm_backbone
 from plant_models.settings import Settings
+from plant_models.spec import EMBEDDING_LAYER, ModelSpec, Pretrained
 
 
 class _Block(NamedTuple):
@@ -35,7 +46,6 @@ _BLOCKS = {
     "4.0": _Block(3, 480, 112, 1, "hard_silu", 120),
     "4.1": _Block(3, 672, 112, 1, "hard_silu", 168),
 }
-_WIDTH = 64
 _NORM_EPSILON = 1e-5
 
 
@@ -60,6 +70,7 @@ TIMM_MODULES = {"stem": "conv_stem bn1"} | {
 }
 
 
+@keras.saving.register_keras_serializable("plant_models")
 class NormedConv(layers.Layer):
     """A convolution and a batch norm that keeps ImageNet's statistics. Without `filters` it is depthwise.
 
@@ -101,13 +112,10 @@ def _plain_conv(filters: int | None, size: int, stride: int, activation: str | N
     return layers.Conv2D(filters, size, **options) if filters else layers.DepthwiseConv2D(size, **options)
 
 
-def plantxvit_lite(settings: Settings, class_count: int) -> keras.Model:
-    return _network(NormedConv, settings, class_count)
-
-
-def without_norms(trained: keras.Model, settings: Settings) -> keras.Model:
+def fold_batch_norms(trained: keras.Model, settings: Settings) -> keras.Model:
     """The same function from Keras's own convolutions."""
-    model = _network(_plain_conv, settings, trained.output.shape[-1])
+    folded = replace(PLANTXVIT_LITE, build=partial(plantxvit_lite, conv=_plain_conv))
+    model = folded.network(settings, trained.output.shape[-1])
     for layer in trained.layers:
         if layer.weights:
             weights = layer.folded() if isinstance(layer, NormedConv) else layer.weights
@@ -115,17 +123,25 @@ def without_norms(trained: keras.Model, settings: Settings) -> keras.Model:
     return model
 
 
-def _network(conv: Callable[..., keras.Layer], settings: Settings, class_count: int) -> keras.Model:
-    image = keras.Input((settings.image_size, settings.image_size, 3), name="image")
+def plantxvit_lite(
+    class_count: int,
+    image_size: int = 224,
+    blocks: int = 2,
+    width: int = 64,
+    heads: int = 2,
+    conv: Callable[..., keras.Layer] = NormedConv,
+) -> keras.Model:
+    """`blocks` transformer blocks, whose `heads` share tokens of `width` values."""
+    image = keras.Input((image_size, image_size, 3), name="image")
     x = conv(16, 3, 2, "hard_silu", name="stem")(scale_pixels(image))
     for place, block in _BLOCKS.items():
         x = _inverted_residual(x, conv, block, _name(place))
     # No position table: a lesion means the same anywhere on the leaf.
     x = layers.Reshape((-1, x.shape[-1]), name="cells")(x)
     x = layers.LayerNormalization(epsilon=1e-6, name="cell_norm", dtype="float32")(x)
-    x = layers.Dense(_WIDTH, name="tokens", dtype="float32")(x)
-    for number in (1, 2):
-        x = transformer_block(x, heads=2, key_size=32, mlp_size=128, name=f"transformer{number}", dtype="float32")
+    x = layers.Dense(width, name="tokens", dtype="float32")(x)
+    for number in range(1, blocks + 1):
+        x = transformer_block(x, heads, max(width // heads, 1), 2 * width, name=f"transformer{number}", dtype="float32")
     return keras.Model(image, logits_of(pool_tokens(x), class_count), name="plantxvit_lite")
 
 
@@ -138,6 +154,31 @@ def _inverted_residual(x: Tensor, conv: Callable[..., keras.Layer], block: _Bloc
         gate = layers.GlobalAveragePooling2D(keepdims=True, name=f"{name}_mean")(y)
         gate = layers.Conv2D(block.squeezed, 1, activation="relu", name=f"{name}_squeeze")(gate)
         gate = layers.Conv2D(block.expanded, 1, activation="hard_sigmoid", name=f"{name}_excite")(gate)
-        y = ApplyGate(name=f"{name}_gate")([y, gate])
+        y = layers.Multiply(name=f"{name}_gate")([y, gate])
     y = conv(block.filters, 1, 1, None, name=f"{name}_project")(y)
     return layers.Add(name=f"{name}_add")([x, y]) if y.shape == x.shape else y
+
+
+def _describe(model: keras.Model, settings: Settings) -> ModelSpec:
+    return ModelSpec(
+        heatmap_layer="block4_1_add",
+        ood_layers=("block2_2_add", "block4_1_add", EMBEDDING_LAYER),
+        default_method="lrp-epsilon-gamma-box",
+        attention_kind="rollout",
+        attention_layers=attention_layers(model),
+    )
+
+
+_WEIGHTS = Pretrained("timm/mobilenetv3_large_100.ra_in1k", "96f46a1c52932f27492dff66c72378eb99b443a7", "Apache 2.0")
+_TUNED = TUNED | {"learning_rate": 1e-3, "backbone_lr_multiplier": 0.3, "batch_size": 16, "augmentation": "strong"}
+PLANTXVIT_LITE: Architecture = Architecture(
+    build=plantxvit_lite,
+    describe=_describe,
+    backbone=timm_backbone(_WEIGHTS, TIMM_MODULES),
+    reparameterise=fold_batch_norms,
+    recipes={
+        # On a CPU, depthwise convolutions are slower in bfloat16.
+        "quick": _TUNED | {"epochs": 12, "frozen_through": "block2_2_add", "precision": "float32"},
+        "full": _TUNED | {"epochs": 40},
+    },
+)

@@ -1,14 +1,17 @@
-"""ImageNet weights from timm's safetensors files, put into Keras layers."""
+"""Published weights from safetensors files, put into Keras layers."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import keras
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
+from plant_models.architectures.architecture import Backbone
 from plant_models.architectures.hub import other_ways, weights_file
 from plant_models.errors import PlantModelsError
+from plant_models.spec import Pretrained
 
 _TIMM_NAMES = {
     "kernel": "weight", "bias": "bias", "gamma": "weight", "beta": "bias",
@@ -16,27 +19,34 @@ _TIMM_NAMES = {
 }  # fmt: skip
 
 
-def load_pretrained(
-    model: keras.Model, repository: str, revision: str, modules: Mapping[str, str], weights: str
-) -> None:
-    """Fills each layer named in `modules` from that timm module. `weights` is "imagenet" or a local file.
-
-    A layer that joins a convolution and its norm names both modules, with a space between them.
-    """
-    wanted = {
-        f"{module.split()[0 if variable.name == 'kernel' else -1]}.{_TIMM_NAMES[variable.name]}": variable
-        for name, module in modules.items()
-        for variable in model.get_layer(name).weights
-    }
-    file = weights_file(repository, revision, list(wanted)) if weights == "imagenet" else Path(weights)
+@contextmanager
+def published_tensors(source: Pretrained, weights: str, names: Sequence[str]) -> Iterator[Callable[[str], np.ndarray]]:
+    """A function that reads any of `names`. `weights` is "imagenet" for the publisher's file, or a local one."""
+    file = weights_file(source.repository, source.revision, names) if weights == "imagenet" else Path(weights)
     try:
         with safe_open(file, "numpy") as tensors:
-            for name, variable in wanted.items():
-                variable.assign(_keras_layout(tensors.get_tensor(name), variable))
+            yield tensors.get_tensor
     except (OSError, SafetensorError, ValueError) as error:
         raise PlantModelsError(
-            f"{file} does not hold the weights of {repository} ({error}). {other_ways(repository, revision)}"
+            f"{file} does not hold the weights of {source.repository} ({error}). "
+            + other_ways(source.repository, source.revision)
         ) from None
+
+
+def timm_backbone(source: Pretrained, modules: Mapping[str, str]) -> Backbone:
+    """`modules` gives timm's name for each layer. One that joins a convolution and its norm names both."""
+
+    def load(model: keras.Model, source: Pretrained, weights: str) -> None:
+        wanted = {
+            f"{module.split()[0 if variable.name == 'kernel' else -1]}.{_TIMM_NAMES[variable.name]}": variable
+            for name, module in modules.items()
+            for variable in model.get_layer(name).weights
+        }
+        with published_tensors(source, weights, list(wanted)) as read:
+            for name, variable in wanted.items():
+                variable.assign(_keras_layout(read(name), variable))
+
+    return Backbone(source, load, holds=modules.__contains__)
 
 
 def _keras_layout(tensor: np.ndarray, variable: keras.Variable) -> np.ndarray:

@@ -6,16 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from plant_models.data.cache import Arrays, Store
+from plant_models.data.cache import ArrayCache, Arrays
+from plant_models.inputs import NODE_MASK
 from plant_models.parallel import chunks, parallel_map
 
 # Graphs are padded to a multiple of this, which keeps the number of shapes small.
 _NODE_MULTIPLE = 4
-_NODE_AXES = {"nodes": (1,), "present": (1,), "adjacency": (1, 2)}
+_NODE_AXES = {"nodes": (1,), NODE_MASK: (1,), "adjacency": (1, 2)}
 
 
 def collate(photos: Sequence[Arrays]) -> Arrays:
-    """Stacks prepared photos. Graphs are padded with unconnected nodes, and `present` marks the real ones."""
+    """Stacks prepared photos. Graphs are padded with unconnected nodes, and a mask marks the real ones."""
     batch: Arrays = {
         name: np.stack([photo[name] for photo in photos])
         for name in ("image", "features", "regions")
@@ -26,7 +27,7 @@ def collate(photos: Sequence[Arrays]) -> Arrays:
         size = -(-counts.max() // _NODE_MULTIPLE) * _NODE_MULTIPLE
         batch["nodes"] = np.zeros((len(photos), size, photos[0]["nodes"].shape[1]), np.float32)
         batch["adjacency"] = np.zeros((len(photos), size, size), np.float32)
-        batch["present"] = (np.arange(size) < counts[:, None]).astype(np.float32)
+        batch[NODE_MASK] = (np.arange(size) < counts[:, None]).astype(np.float32)
         for index, (photo, count) in enumerate(zip(photos, counts, strict=True)):
             batch["nodes"][index, :count] = photo["nodes"]
             batch["adjacency"][index, :count, :count] = photo["adjacency"]
@@ -41,11 +42,11 @@ def shapes_of(batch: Arrays) -> dict[str, list[int | None]]:
     }
 
 
-def gather(store: Store, digests: Iterable[str]) -> Arrays:
+def gather(store: ArrayCache, digests: Iterable[str]) -> Arrays:
     return collate([store[digest] for digest in digests])
 
 
-def in_order(store: Store, digests: Iterable[str], size: int) -> Iterator[Arrays]:
+def in_order(store: ArrayCache, digests: Iterable[str], size: int) -> Iterator[Arrays]:
     return parallel_map(lambda some: gather(store, some), chunks(digests, size), ahead=2)
 
 
@@ -53,14 +54,14 @@ def in_order(store: Store, digests: Iterable[str], size: int) -> Iterator[Arrays
 class TrainingBatches:
     """The batches of every epoch. Each follows from the seed, the epoch and the step alone."""
 
-    store: Store
+    store: ArrayCache
     digests: np.ndarray
-    labels: np.ndarray
-    class_count: int
+    targets: np.ndarray
     batch_size: int
     accumulation: int
     seed: int
-    vary: Callable[[Arrays, np.random.Generator], Arrays]  # the part of augmentation that draws random numbers
+    augment: Callable[[Arrays, np.random.Generator], Arrays]  # the part of augmentation that draws random numbers
+    weights: np.ndarray | None = None  # of each photo in the loss
 
     @property
     def steps(self) -> int:
@@ -72,15 +73,16 @@ class TrainingBatches:
         return np.resize(order, (self.steps, self.batch_size // self.accumulation))
 
     def batch(self, epoch: int, step: int, indices: np.ndarray) -> Arrays:
-        batch = self.vary(
+        batch = self.augment(
             gather(self.store, self.digests[indices]), np.random.default_rng([self.seed, epoch, step + 1])
         )
-        return batch | {"labels": np.eye(self.class_count, dtype=np.float32)[self.labels[indices]]}
+        weights = {} if self.weights is None else {"weights": self.weights[indices]}
+        return batch | {"targets": self.targets[indices]} | weights
 
-    def walk(self, epoch: int) -> Iterator[tuple[Arrays, np.ndarray]]:
+    def walk(self, epoch: int) -> Iterator[tuple[Any, ...]]:
         """An epoch without TensorFlow."""
         batches = parallel_map(lambda step: self.batch(epoch, *step), enumerate(self.plan(epoch)), ahead=8)
-        yield from map(_inputs_and_labels, batches)
+        yield from map(_for_fit, batches)
 
     def dataset(self, epoch: int) -> Any:
         """The same epoch as a `tf.data.Dataset`."""
@@ -93,10 +95,10 @@ class TrainingBatches:
         def arrays(step: int) -> list[np.ndarray]:
             return list(self.batch(epoch, step, plan[step]).values())
 
-        def tensors(step: Any) -> tuple[dict[str, Any], Any]:
+        def tensors(step: Any) -> tuple[Any, ...]:
             values = tf.numpy_function(arrays, [step], [array.dtype for array in example.values()])
             named = zip(example, values, strict=True)
-            return _inputs_and_labels({name: tf.ensure_shape(value, shapes[name]) for name, value in named})
+            return _for_fit({name: tf.ensure_shape(value, shapes[name]) for name, value in named})
 
         steps = without_autotuning(tf.data.Dataset.range(len(plan)))
         return steps.map(tf.autograph.experimental.do_not_convert(tensors), num_parallel_calls=4).prefetch(2)
@@ -111,6 +113,6 @@ def without_autotuning(dataset: Any) -> Any:
     return dataset.with_options(options)
 
 
-def _inputs_and_labels(batch: dict[str, Any]) -> tuple[dict[str, Any], Any]:
-    labels = batch.pop("labels")
-    return batch, labels
+def _for_fit(batch: dict[str, Any]) -> tuple[Any, ...]:
+    others = [batch.pop(name) for name in ("targets", "weights") if name in batch]
+    return batch, *others

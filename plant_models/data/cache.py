@@ -89,7 +89,7 @@ def build_once(name: str, build: Callable[[Path], object]) -> Path:
     return path
 
 
-class Store:
+class ArrayCache:
     """Arrays for each photo under one set of settings: a safetensors file a photo, read when it is needed."""
 
     def __init__(self, section: str, *settings: object) -> None:

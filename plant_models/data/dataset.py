@@ -8,16 +8,17 @@ import pandas as pd
 from PIL import Image
 
 from plant_models.console import log, track
-from plant_models.data.cache import Store, key_of
+from plant_models.data.cache import ArrayCache, key_of
 from plant_models.data.digests import file_digests
 from plant_models.data.groups import describe, description_store, with_groups
 from plant_models.data.photos import read_photo
-from plant_models.data.preparation import STANDARD_SIZE, decoding_size, prepare
+from plant_models.data.preprocessing import STANDARD_SIZE, decoding_size, prepare
 from plant_models.data.sources import Source
 from plant_models.data.splits import assign_splits
 from plant_models.errors import PlantModelsError, UnreadablePhoto
+from plant_models.inputs import GRAPH, Preprocessing
 from plant_models.parallel import parallel_map
-from plant_models.settings import Preparation, Settings
+from plant_models.settings import Settings
 
 MAX_UNREADABLE_SHARE = 0.05
 # Raise this whenever reading or preparing gives other arrays than before.
@@ -30,7 +31,7 @@ class Dataset:
 
     source: Source
     table: pd.DataFrame
-    store: Store
+    store: ArrayCache
     unreadable: list[str]
     leaked: list[str] = field(default_factory=list)  # test photos that were left out as copies of training photos
 
@@ -51,9 +52,11 @@ class Dataset:
         return replace(self, table=self.table[keep].reset_index(drop=True))
 
 
-def prepare_dataset(source: Source, preparation: Preparation, most_unreadable: float = MAX_UNREADABLE_SHARE) -> Dataset:
+def prepare_dataset(
+    source: Source, preprocessing: Preprocessing, most_unreadable: float = MAX_UNREADABLE_SHARE
+) -> Dataset:
     """Prepares the photos that the cache lacks. Unreadable ones are listed and left out."""
-    store, descriptions = Store("prepared", _PREPARED_VERSION, preparation), description_store()
+    store, descriptions = ArrayCache("prepared", _PREPARED_VERSION, preprocessing), description_store()
     table = source.table.assign(digest=file_digests(source.root, list(source.table["path"])))
     missing = table[[digest not in store or digest not in descriptions for digest in table["digest"]]]
 
@@ -62,7 +65,7 @@ def prepare_dataset(source: Source, preparation: Preparation, most_unreadable: f
         try:
             read = cache(lambda size: read_photo(path, size))
             if digest not in store:
-                store[digest] = _model_input(read(decoding_size(preparation)), preparation)
+                store[digest] = _model_input(read(decoding_size(preprocessing)), preprocessing)
             if digest not in descriptions:
                 descriptions[digest] = describe(path, read(STANDARD_SIZE))
         except UnreadablePhoto as error:
@@ -95,9 +98,9 @@ def split_dataset(dataset: Dataset, settings: Settings) -> Dataset:
     return replace(dataset, table=table, leaked=list(table["path"][leaked])).subset(~leaked)
 
 
-def _model_input(picture: Image.Image, preparation: Preparation) -> dict[str, np.ndarray]:
-    arrays = prepare(picture, preparation)
-    if "nodes" in arrays:
+def _model_input(picture: Image.Image, preprocessing: Preprocessing) -> dict[str, np.ndarray]:
+    arrays = prepare(picture, preprocessing)
+    if preprocessing.kind is GRAPH:
         # Only explanations need a graph's pixels, and they start from the photo.
         del arrays["image"], arrays["regions"]
     return arrays

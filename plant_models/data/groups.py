@@ -8,7 +8,7 @@ from PIL import Image
 
 from plant_models.data.borders import border_of
 from plant_models.data.bursts import burst_pairs, capture_of
-from plant_models.data.cache import Arrays, Store, build_once, key_of
+from plant_models.data.cache import ArrayCache, Arrays, build_once, key_of
 from plant_models.data.copy_names import trace_names
 from plant_models.data.near_duplicates import connect, find_near_duplicates, pairs_sharing
 from plant_models.data.signatures import signature_of
@@ -17,9 +17,9 @@ from plant_models.data.signatures import signature_of
 _VERSION = 1
 
 
-def description_store() -> Store:
+def description_store() -> ArrayCache:
     """What `describe` gives for each photo. It is the same for every model."""
-    return Store("copies", "descriptions", _VERSION)
+    return ArrayCache("copies", "descriptions", _VERSION)
 
 
 def describe(path: Path, picture: Image.Image) -> Arrays:

@@ -13,7 +13,7 @@ from plant_models.data.digests import file_digests
 from plant_models.data.groups import describe, description_store, sets_by_content
 from plant_models.data.near_duplicates import connect, matches_any, pairs_sharing
 from plant_models.data.photos import read_photo
-from plant_models.data.preparation import STANDARD_SIZE
+from plant_models.data.preprocessing import STANDARD_SIZE
 from plant_models.data.sources import source_root
 from plant_models.errors import PlantModelsError
 from plant_models.parallel import parallel_map

@@ -10,11 +10,12 @@ from PIL import Image
 from plant_models.data.cache import Arrays
 from plant_models.data.photo_files import photos_under
 from plant_models.data.photos import read_photo
-from plant_models.data.preparation import decoding_size, prepare
+from plant_models.data.preprocessing import decoding_size, prepare
 from plant_models.data.sources import source_root
 from plant_models.errors import PlantModelsError, UnreadablePhoto
+from plant_models.inputs import Preprocessing
 from plant_models.parallel import parallel_map
-from plant_models.settings import SAMPLE, Preparation
+from plant_models.settings import SAMPLE
 
 Photos = str | Path | Sequence[str | Path]
 
@@ -44,15 +45,15 @@ def find_photos(photos: Photos) -> list[Path]:
 
 
 def prepared_photos(
-    paths: Iterable[Path], preparation: Preparation, display: Callable[[Image.Image], np.ndarray] | None = None
+    paths: Iterable[Path], preprocessing: Preprocessing, display: Callable[[Image.Image], np.ndarray] | None = None
 ) -> Iterator[Photo]:
     """`display` makes the copy of each photo that a heatmap is drawn on."""
 
     def load(path: Path) -> Photo:
         try:
-            picture = read_photo(path, decoding_size(preparation))
+            picture = read_photo(path, decoding_size(preprocessing))
         except UnreadablePhoto as error:
             return Photo(path, error=str(error))
-        return Photo(path, prepare(picture, preparation), display(picture) if display else np.empty(0))
+        return Photo(path, prepare(picture, preprocessing), display(picture) if display else np.empty(0))
 
     return parallel_map(load, paths)

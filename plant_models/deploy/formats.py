@@ -1,18 +1,19 @@
-"""The kinds of export. Each has a module with `write`, `read_record` and `load`."""
+"""The kinds of export. Each has a module with `read_record` and `load`, and one with `write`."""
 
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
-# The record of classes and preparation that every export holds, and its model card.
+# The record of classes and preprocessing that every export holds, and its model card.
 RECORD = "plant_models.json"
 CARD = "model_card.md"
 
 
 @dataclass(frozen=True)
 class Format:
-    module: str
+    reader_module: str
+    writer_module: str
     default_name: str  # in the run's folder; an export must have the same suffix
     packages: tuple[str, ...] = ()  # that writing and checking it need
 
@@ -21,14 +22,18 @@ class Format:
         return Path(self.default_name).suffix
 
     @property
-    def code(self) -> ModuleType:
-        return import_module(f"plant_models.deploy.{self.module}")
+    def reader(self) -> ModuleType:
+        return import_module(f"plant_models.deploy.{self.reader_module}")
+
+    @property
+    def writer(self) -> ModuleType:
+        return import_module(f"plant_models.deploy.{self.writer_module}")
 
 
 FORMATS = {
-    "savedmodel": Format("saved_model", "saved_model"),
-    "litert": Format("litert", "model.tflite", ("ai_edge_litert",)),
-    "onnx": Format("onnx_file", "model.onnx", ("tf2onnx", "onnxruntime")),
+    "savedmodel": Format("saved_model", "saved_model", "saved_model"),
+    "litert": Format("litert", "litert_writer", "model.tflite", ("ai_edge_litert",)),
+    "onnx": Format("onnx_file", "onnx_writer", "model.onnx", ("tf2onnx", "onnxruntime")),
 }
 QUANTISED_NAME = "model-quantised.tflite"
 

@@ -5,8 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from plant_models.architectures.registry import architecture_of
-from plant_models.evaluation.calibration import LEAST_CONFIDENCE, Calibration
+from plant_models.evaluation.calibration import Calibration
 from plant_models.evaluation.intervals import share_interval
 from plant_models.reporting.page import render
 from plant_models.runs import FORMAT_VERSION, Run, notes_for_readers
@@ -20,17 +19,19 @@ def export_record(run: Run, quantised: bool) -> dict[str, Any]:
         "recipe": run.settings.recipe,
         "data": run.data["name"],
         "classes": run.classes,
-        "preparation": asdict(run.preparation),
+        "preparation": asdict(run.preprocessing),
         "batch_size": run.settings.inference_size,
-        "calibration": calibration
-        and {"temperature": float(calibration.temperature), "least_confidence": LEAST_CONFIDENCE, "most_distance": 1},
+        "calibration": {
+            "temperature": calibration.temperature,
+            "least_confidence": calibration.least_confidence,
+            "most_distance": 1,
+        },
         "quantised": quantised,
-        "model_card": _model_card(run, quantised, calibrated=calibration is not None),
+        "model_card": _model_card(run, quantised, calibration),
     }
 
 
-def _model_card(run: Run, quantised: bool, calibrated: bool) -> str:
-    pretrained = architecture_of(run.settings.model).pretrained
+def _model_card(run: Run, quantised: bool, calibration: Calibration) -> str:
     return render(
         "model_card.md",
         run=run,
@@ -41,9 +42,9 @@ def _model_card(run: Run, quantised: bool, calibrated: bool) -> str:
         missed=_called_healthy(
             run.table("predictions").assign(group=run.table("split")["group"]).query("split == 'test'")
         ),
-        calibration=run.table("calibration").set_index("split").loc["test"] if calibrated else None,
-        least_confidence=LEAST_CONFIDENCE,
-        pretrained=pretrained if run.settings.weights != "random" else None,
+        calibration=run.table("calibration").set_index("split").loc["test"],
+        least_confidence=calibration.least_confidence,
+        pretrained=run.spec.pretrained,
         quantised=quantised,
     )
 

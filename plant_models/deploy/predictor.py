@@ -11,11 +11,13 @@ from plant_models.data.batches import collate
 from plant_models.data.stream import Photo, prepared_photos
 from plant_models.deploy.formats import Format, format_of
 from plant_models.deploy.inference import fastest_network
-from plant_models.deploy.trained import Answering, answering
+from plant_models.deploy.runtime import Runtime
 from plant_models.errors import PlantModelsError
+from plant_models.evaluation.calibration import Calibration
+from plant_models.inputs import Preprocessing
 from plant_models.parallel import chunks
 from plant_models.runs import Run, RunLike, is_run, open_run, read_record
-from plant_models.settings import Preparation
+from plant_models.tasks import SingleLabel, Task
 
 
 @dataclass(frozen=True)
@@ -31,9 +33,8 @@ class Predictor:
     """Load once with `Predictor.open`, then pass it to `predict` as often as you like."""
 
     classes: list[str]
-    preparation: Preparation
-    batch_size: int
-    answer: Answering
+    preprocessing: Preprocessing
+    answer: Runtime
 
     @classmethod
     def open(cls, model: RunLike) -> "Predictor":
@@ -45,15 +46,22 @@ class Predictor:
         return cls.of_network(run, fastest_network(run))
 
     @classmethod
-    def of_network(cls, run: Run, network: Answering) -> "Predictor":
-        return cls(run.classes, run.preparation, run.settings.inference_size, answering(run, network))
+    def of_network(cls, run: Run, network: Runtime) -> "Predictor":
+        calibration = Calibration.of(run)
+        return cls(run.classes, run.preprocessing, lambda batch: calibration.postprocess(network(batch)))
+
+    @property
+    def task(self) -> Task:
+        return SingleLabel(self.classes)
 
     @classmethod
     def _of_export(cls, path: Path, kind: Format) -> "Predictor":
         try:
-            record = read_record(path, kind.code.read_record(path))
-            preparation = Preparation(**record["preparation"])
-            return cls(record["classes"], preparation, record["batch_size"], kind.code.load(path))
+            record = read_record(path, kind.reader.read_record(path))
+            runtime, complete = kind.reader.load(path), record.get("complete_answers", dict)
+            return cls(
+                record["classes"], Preprocessing(**record["preparation"]), lambda batch: complete(runtime(batch))
+            )
         except (PlantModelsError, ModuleNotFoundError):
             raise
         except Exception as error:  # each runtime raises its own kinds for a damaged file
@@ -62,25 +70,23 @@ class Predictor:
             ) from None
 
     def answers(self, paths: Iterable[Path]) -> Iterator[Answer]:
-        return self.answers_to(prepared_photos(paths, self.preparation))
+        return self.answers_to(prepared_photos(paths, self.preprocessing))
 
     def answers_to(self, photos: Iterable[Photo]) -> Iterator[Answer]:
-        for some in chunks(photos, self.batch_size):
+        for some in chunks(photos, self.preprocessing.kind.inference_size):
             answers = self._answer_all([photo for photo in some if not photo.error])
             for photo in some:
                 yield Answer(photo, np.full(len(self.classes), np.nan), "error") if photo.error else next(answers)
 
     def _answer_all(self, photos: list[Photo]) -> Iterator[Answer]:
-        # An export of release 0.1 gives only probabilities.
-        given = {"unsure": np.zeros(len(photos), bool), "distance": np.zeros(len(photos))}
-        given |= self.answer(collate([photo.arrays for photo in photos]))
+        given = self.answer(collate([photo.arrays for photo in photos]))
         for index, photo in enumerate(photos):
             status = "unsure" if given["unsure"][index] else "ok"
             yield Answer(photo, given["probabilities"][index], status, given["distance"][index])
 
     def milliseconds(self, photo: Path) -> float:
         """The median time for one photo that is already prepared."""
-        batch = collate([each.arrays for each in prepared_photos([photo], self.preparation)])
+        batch = collate([each.arrays for each in prepared_photos([photo], self.preprocessing)])
         times: list[float] = []
         while len(times) < 5 or sum(times) < 0.25:
             times.append(timeit.timeit(lambda: self.answer(batch), number=1))

@@ -9,10 +9,14 @@ from typing import Any
 from plant_models import backend
 from plant_models.data.cache import Arrays
 from plant_models.deploy.formats import CARD, RECORD
-from plant_models.deploy.trained import Answering, weights_holder
+from plant_models.deploy.keras_runtime import weights_holder
+from plant_models.deploy.runtime import Runtime
 from plant_models.errors import PlantModelsError, some
 from plant_models.files import write_json, write_text
-from plant_models.settings import Preparation
+from plant_models.inputs import Preprocessing
+
+backend.require_tensorflow("A SavedModel")
+tf = backend.tf
 
 # The operations with effects that a network needs. None reaches a file, the network or Python.
 _HARMLESS = {
@@ -23,11 +27,9 @@ _SAVING = {"SaveV2", "MergeV2Checkpoints"}
 _UNMARKED = r"PyFunc|ReadFile|MatchingFiles|ImmutableConst|Dataset|Debug|XlaCallModule"
 
 
-def write(model: Any, answer: Answering, record: dict[str, Any], folder: Path) -> None:
+def write(model: Any, answer: Runtime, record: dict[str, Any], folder: Path) -> None:
     """The signatures are `prepared`, `classes`, `metadata` and, where preparing is only a resize, `photo`."""
-    import tensorflow as tf
-
-    preparation = Preparation(**record["preparation"])
+    preprocessing = Preprocessing(**record["preparation"])
 
     def prepared(**arrays: Any) -> dict[str, Any]:
         answers = answer(arrays)
@@ -37,7 +39,7 @@ def write(model: Any, answer: Answering, record: dict[str, Any], folder: Path) -
         batch = tf.reshape(image, tf.concat([[-1], tf.shape(image)[-3:]], axis=0))
         batch = tf.ensure_shape(batch, (None, None, None, 3))
         # As Pillow does it: across, then down, rounding halves up after each. A grey level can change a label.
-        for size in ((tf.shape(batch)[1], preparation.size), (preparation.size, preparation.size)):
+        for size in ((tf.shape(batch)[1], preprocessing.size), (preprocessing.size, preprocessing.size)):
             batch = tf.floor(tf.image.resize(batch, size, antialias=True) + 0.5)
         return prepared(image=batch)
 
@@ -52,7 +54,7 @@ def write(model: Any, answer: Answering, record: dict[str, Any], folder: Path) -
         "classes": signature(lambda: {"classes": tf.constant(record["classes"])}),
         "metadata": signature(lambda: {"json": tf.constant(json.dumps(record))}),
     }
-    if preparation == Preparation(preparation.size):
+    if preprocessing == Preprocessing(preprocessing.size):
         signatures["photo"] = signature(photo, image=tf.TensorSpec(None, tf.uint8, "image"))
     signatures["serving_default"] = signatures.get("photo", signatures["prepared"])
 
@@ -65,17 +67,14 @@ def read_record(folder: Path) -> bytes:
     return (folder / RECORD).read_bytes()
 
 
-def load(folder: Path) -> Answering:
-    backend.require_tensorflow("A SavedModel")
-    import tensorflow as tf
-
+def load(folder: Path) -> Runtime:
     if effects := _effects(folder):
         raise PlantModelsError(
             f"{folder} does more than compute ({some(effects)}), so it is not loaded. Export it again."
         )
     loaded = tf.saved_model.load(str(folder))
 
-    def answer(batch: Arrays) -> Arrays:
+    def answer(batch: Any) -> Arrays:
         prepared = loaded.signatures["prepared"]
         outputs = prepared(**{name: tf.constant(batch[name]) for name in prepared.structured_input_signature[1]})
         return {name: output.numpy() for name, output in outputs.items()}

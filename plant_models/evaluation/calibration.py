@@ -1,83 +1,76 @@
-"""Confidence that means something: a temperature for the logits, and a distance from the training photos."""
+"""From a network's outputs to an answer: probabilities that mean something, and whether to say `unsure`."""
 
-from dataclasses import asdict, dataclass, replace
-from typing import Any
+from dataclasses import asdict, dataclass
+from functools import reduce
+from typing import Any, TypedDict
 
 import numpy as np
+from scipy.special import log_softmax
 
-from plant_models.evaluation.metrics import softmax
+from plant_models.evaluation.novelty import MEASURES, Mahalanobis
 from plant_models.runs import Run
+from plant_models.tasks import Task
 
 # Below this, the best class is too close to the others to call.
 LEAST_CONFIDENCE = 0.6
-# The share of validation photos that lie within the distance limit.
-FAMILIAR_SHARE = 0.975
-# Keeps directions in which the training photos hardly vary from ruling the distance.
-_SHRINKAGE = 0.05
 _TEMPERATURES = np.geomspace(0.05, 20, 601)
+
+
+class Outputs(TypedDict):
+    """What a network gives for a batch: NumPy arrays, or tensors inside an export."""
+
+    logits: Any
+    embedding: Any
+    features: Any  # the pooled outputs of its spec's `ood_layers`
+
+
+class Answers(TypedDict):
+    probabilities: Any
+    distance: Any
+    unsure: Any
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """The distance is Mahalanobis's, squared, to the nearest class (Lee et al., 2018), on pooled features."""
-
-    temperature: np.ndarray
-    mean: np.ndarray
-    deviation: np.ndarray
-    whitening: np.ndarray
-    centres: np.ndarray  # a column for each class, whitened
-    limit: np.ndarray
+    task: Task
+    temperature: float
+    least_confidence: float
+    checks: dict[str, Any]  # by "MEASURE/REASON". A photo is unsure where any measure is above 1
 
     @classmethod
-    def fit(cls, logits: np.ndarray, features: np.ndarray, labels: np.ndarray, parts: np.ndarray) -> "Calibration":
+    def fit(cls, task: Task, outputs: Outputs, labels: np.ndarray, splits: np.ndarray) -> "Calibration":
         """Training photos give the classes' shape, and validation photos the temperature and the limit."""
-        train, val = parts == "train", parts == "val"
-        known, classes = features[train].astype(np.float64), labels[train]
-        mean, deviation = known.mean(axis=0), known.std(axis=0)
-        deviation += 0.05 * deviation.mean() + 1e-6
-        known = (known - mean) / deviation
-        centres = np.stack([known[classes == index].mean(axis=0) for index in range(logits.shape[1])])
-        known -= centres[classes]
-        variances, axes = np.linalg.eigh(known.T @ known / len(known))
-        whitening = axes / np.sqrt(variances + _SHRINKAGE)
-        parameters = fit_temperature(logits[val], labels[val]), mean, deviation, whitening, (centres @ whitening).T, 1
-        unlimited = cls(*(np.asarray(parameter, np.float32) for parameter in parameters))
-        # A new photo exceeds the k-th of n distances with a chance of 1 - k / (n + 1).
-        limit = np.quantile(unlimited.distance(features[val]), FAMILIAR_SHARE, method="weibull")
-        return replace(unlimited, limit=np.asarray(max(limit, 1e-6), np.float32))
+        train, val, features = splits == "train", splits == "val", outputs["features"]
+        checks = {"mahalanobis/new_conditions": Mahalanobis.fit(features[train], labels[train], features[val])}
+        return cls(
+            task, float(np.float32(fit_temperature(outputs["logits"][val], labels[val]))), LEAST_CONFIDENCE, checks
+        )
 
     @classmethod
-    def of(cls, run: Run) -> "Calibration | None":
-        return cls(**run.arrays("calibration")) if run.calibrated else None
+    def of(cls, run: Run) -> "Calibration":
+        arrays, checks = run.arrays("calibration"), {}
+        for place, name in enumerate(arrays["checks"].tolist()):
+            own = {key.partition("/")[2]: array for key, array in arrays.items() if key.startswith(f"{place}/")}
+            checks[name] = MEASURES[name.partition("/")[0]](**own)
+        return cls(run.task, float(arrays["temperature"]), float(arrays["least_confidence"]), checks)
 
-    def arrays(self) -> dict[str, np.ndarray]:
-        return asdict(self)
+    def arrays(self) -> dict[str, Any]:
+        arrays = {
+            "temperature": self.temperature,
+            "least_confidence": self.least_confidence,
+            "checks": list(self.checks),
+        }
+        for place, check in enumerate(self.checks.values()):
+            arrays |= {f"{place}/{name}": array for name, array in asdict(check).items()}
+        return arrays
 
-    def distance(self, features: Any, ops: Any = np) -> Any:
-        """1 is the limit."""
-        whitened = _product((features - self.mean) / self.deviation, self.whitening, ops)
-        nearest = ops.min((self.centres**2).sum(axis=0) - 2 * _product(whitened, self.centres, ops), axis=-1)
-        return (ops.sum(whitened * whitened, axis=-1) + nearest) / self.limit
-
-
-def _product(rows: Any, matrix: np.ndarray, ops: Any) -> Any:
-    # For one batch, BLAS would wake its threads, which then spin on the cores that the network needs.
-    return np.einsum("pi,ij->pj", rows, matrix) if ops is np and len(rows) <= 64 else ops.matmul(rows, matrix)
-
-
-def temperature_of(calibration: Calibration | None) -> float:
-    return float(calibration.temperature) if calibration else 1.0
-
-
-def judge(calibration: Calibration | None, logits: Any, features: Any, ops: Any = np) -> dict[str, Any]:
-    """Each photo's `probabilities`, `distance` and `unsure`. `ops` is NumPy, or `keras.ops` inside an export."""
-    probabilities = (softmax if ops is np else ops.softmax)(logits / temperature_of(calibration))
-    confidence = ops.max(probabilities, axis=-1)
-    if calibration is None:
-        return {"probabilities": probabilities, "distance": 0 * confidence, "unsure": confidence < 0}
-    distance = calibration.distance(features, ops)
-    unsure = ops.logical_or(distance > 1, confidence < LEAST_CONFIDENCE)
-    return {"probabilities": probabilities, "distance": distance, "unsure": unsure}
+    def postprocess(self, outputs: Any, ops: Any = np) -> Answers:
+        """`ops` is NumPy, or `keras.ops` inside an export."""
+        probabilities = self.task.probabilities(outputs["logits"] / self.temperature, ops)
+        confidence = ops.max(probabilities, axis=-1)
+        distance = reduce(ops.maximum, (check(outputs, ops) for check in self.checks.values()), 0 * confidence)
+        unsure = ops.logical_or(distance > 1, confidence < self.least_confidence)
+        return {"probabilities": probabilities, "distance": distance, "unsure": unsure}
 
 
 def fit_temperature(logits: np.ndarray, labels: np.ndarray) -> float:
@@ -88,6 +81,4 @@ def fit_temperature(logits: np.ndarray, labels: np.ndarray) -> float:
     count, classes = logits.shape
     doubt = 1 / (count + 2)
     targets = np.where(np.eye(classes, dtype=bool)[labels], 1 - doubt, doubt / (classes - 1))
-    below = logits.astype(np.float64) - logits.max(axis=1, keepdims=True)
-    matched = (targets * below).sum()
-    return min(_TEMPERATURES, key=lambda t: np.log(np.exp(below / t).sum(axis=1)).sum() - matched / t)
+    return min(_TEMPERATURES, key=lambda t: -(targets * log_softmax(logits.astype(np.float64) / t, axis=1)).sum())

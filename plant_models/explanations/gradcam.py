@@ -1,33 +1,46 @@
 """Grad-CAM (Selvaraju et al., 2017) and Grad-CAM++ (Chattopadhay et al., 2018)."""
 
-from typing import TYPE_CHECKING
-
-import keras
 import numpy as np
 from keras import ops
 
-from plant_models.architectures import graph_walk
 from plant_models.architectures.layers import Tensor
-
-if TYPE_CHECKING:
-    from plant_models.explanations.subject import Case
-
-
-def gradcam(case: "Case") -> np.ndarray:
-    return case.on_pixels(case.traced("gradcam"))
+from plant_models.explanations.explainer import ExplainedModel, Explainer, ForwardPass, Traced
+from plant_models.inputs import NODE_MASK
 
 
-def gradcam_plus_plus(case: "Case") -> np.ndarray:
-    return case.on_pixels(case.traced("gradcam++"))
+class GradCam(Explainer):
+    variant = "gradcam"
+
+    @classmethod
+    def fits(cls, model: ExplainedModel) -> bool:
+        return model.layer is not None
+
+    def trace(self, forward: ForwardPass) -> Tensor:
+        return forward.shared("class activations", lambda: self._both_maps(forward))[self.variant]
+
+    def heatmaps(self, traced: Traced) -> np.ndarray:
+        return self.model.on_pixels(traced.values, traced.batch)
+
+    def _both_maps(self, forward: ForwardPass) -> dict[str, Tensor]:
+        graph, layer, values = self.model.graph, str(self.model.layer), forward.values
+        activations, chosen = (
+            graph.output_of(layer, values),
+            ops.one_hot(forward.targets, graph.logits(values).shape[-1]),
+        )
+        # From logits: through a confident softmax the gradient is all zeros.
+        gradients = ops.grad(lambda x: graph.logits_with(values, layer, x) * chosen)(activations)
+        nodes = (
+            ops.sum(graph.output_of(NODE_MASK, values), axis=1, keepdims=True) if NODE_MASK in graph.inputs else None
+        )
+        return class_activations(activations, gradients, nodes)
 
 
-def read(model: keras.Model, layer: keras.Layer, values: graph_walk.Values, targets: Tensor) -> dict[str, Tensor]:
-    """Both maps at `layer`, from the values of one forward pass."""
-    activations, chosen = values[id(layer.output)], ops.one_hot(targets, model.output.shape[-1])
-    # From logits: through a confident softmax the gradient is all zeros.
-    gradients = ops.grad(lambda x: graph_walk.output_with(model, values, layer, x) * chosen)(activations)
-    present = [values[id(tensor)] for tensor in model.inputs if tensor.name == "present"]
-    return class_activations(activations, gradients, ops.sum(present[0], axis=1, keepdims=True) if present else None)
+class GradCamPlusPlus(GradCam):
+    variant = "gradcam++"
+
+    @classmethod
+    def fits(cls, model: ExplainedModel) -> bool:
+        return GradCam.fits(model) and Explainer.fits(model)
 
 
 def class_activations(activations: Tensor, gradients: Tensor, places: Tensor | None) -> dict[str, Tensor]:

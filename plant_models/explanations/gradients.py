@@ -6,13 +6,13 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
-from tf_explain.core import IntegratedGradients, SmoothGrad
+from tf_explain import core
 
-from plant_models.explanations.subject import Case
+from plant_models.backend import require_tensorflow
+from plant_models.explanations.explainer import ExplainedModel, Explainer, Traced
 
 NOISY_COPIES = 8
 NOISE = 0.1 * 255
-PATH_STEPS = 20
 BASELINE = 127.5
 _AT_ONCE = 4
 
@@ -35,36 +35,47 @@ class _TargetLogit:
         return tf.concat([p, 1 - p], axis=1)
 
 
-def smoothgrad(case: Case) -> np.ndarray:
+class _MeanGradient(Explainer):
+    fine = True
+    as_probabilities = False
+
+    def __init__(self, model: ExplainedModel, name: str = "") -> None:
+        require_tensorflow(f"The {name} method")
+        super().__init__(model, name)
+        self.logit = _TargetLogit(model.network, self.as_probabilities)
+
+    def _mean_gradients(self, traced: Traced, copies: Callable[[np.ndarray], np.ndarray], average: Any) -> np.ndarray:
+        means = []
+        for pixels, target in zip(traced.batch["image"].astype(np.float32), traced.targets, strict=True):
+            self.logit.target.assign(target)
+            groups = copies(pixels).reshape(-1, _AT_ONCE, *pixels.shape)
+            means.append(np.mean([average(tf.constant(group), self.logit, 0, _AT_ONCE)[0] for group in groups], axis=0))
+        return np.stack(means)
+
+
+class SmoothGrad(_MeanGradient):
     """The size of the logit's mean gradient over noisy copies (Smilkov et al., 2017)."""
 
-    def noisy(pixels: np.ndarray) -> np.ndarray:
-        return pixels + NOISE * case.rng().standard_normal((NOISY_COPIES, *pixels.shape), np.float32)
+    as_probabilities = True
 
-    return np.abs(_mean_gradients(case, noisy, SmoothGrad.get_averaged_gradients, as_probabilities=True)).sum(axis=-1)
+    def heatmaps(self, traced: Traced) -> np.ndarray:
+        def noisy(pixels: np.ndarray) -> np.ndarray:
+            return pixels + NOISE * self.model.rng().standard_normal((NOISY_COPIES, *pixels.shape), np.float32)
+
+        return np.abs(self._mean_gradients(traced, noisy, core.SmoothGrad.get_averaged_gradients)).sum(axis=-1)
 
 
-def integrated_gradients(case: Case, steps: int = PATH_STEPS) -> np.ndarray:
+class IntegratedGradients(_MeanGradient):
     """Each pixel's share of the logit's rise from a grey picture (Sundararajan et al., 2017)."""
-    midpoints = (np.arange(steps, dtype=np.float32)[:, None, None, None] + 0.5) / steps
 
-    def path(pixels: np.ndarray) -> np.ndarray:
-        return BASELINE + midpoints * (pixels - BASELINE)
+    steps = 20
 
-    gradients = _mean_gradients(case, path, IntegratedGradients.get_integrated_gradients, as_probabilities=False)
-    # tf-explain leaves this factor out.
-    return (gradients * (case.pixels.astype(np.float32) - BASELINE)).sum(axis=-1)
+    def heatmaps(self, traced: Traced) -> np.ndarray:
+        midpoints = (np.arange(self.steps, dtype=np.float32)[:, None, None, None] + 0.5) / self.steps
 
+        def path(pixels: np.ndarray) -> np.ndarray:
+            return BASELINE + midpoints * (pixels - BASELINE)
 
-def _mean_gradients(
-    case: Case, copies: Callable[[np.ndarray], np.ndarray], average: Any, as_probabilities: bool
-) -> np.ndarray:
-    model = case.subject.kept(
-        ("target logit", as_probabilities), lambda: _TargetLogit(case.subject.model, as_probabilities)
-    )
-    means = []
-    for pixels, target in zip(case.pixels.astype(np.float32), case.targets, strict=True):
-        model.target.assign(target)
-        groups = copies(pixels).reshape(-1, _AT_ONCE, *pixels.shape)
-        means.append(np.mean([average(tf.constant(group), model, 0, _AT_ONCE)[0] for group in groups], axis=0))
-    return np.stack(means)
+        gradients = self._mean_gradients(traced, path, core.IntegratedGradients.get_integrated_gradients)
+        # tf-explain leaves this factor out.
+        return (gradients * (traced.batch["image"].astype(np.float32) - BASELINE)).sum(axis=-1)

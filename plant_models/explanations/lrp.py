@@ -4,60 +4,113 @@ Gates, attention weights and a layer norm's scale are held constant (Ali et al.,
 linear, and they share relevance in proportion to each input's contribution.
 """
 
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from functools import partial
 
 import keras
 import numpy as np
 from keras import layers, ops
 
-from plant_models.architectures import graph_walk
-from plant_models.architectures.cbam import ApplyGate, ChannelGate, SpatialGate
-from plant_models.architectures.layers import Gelu, PositionEmbedding, Tensor
+from plant_models.architectures.cbam import ChannelGate, SpatialGate
+from plant_models.architectures.graph_walk import LayerGraph, Step
+from plant_models.architectures.layers import Tensor
 from plant_models.errors import PlantModelsError
 from plant_models.explanations.attention import head_weights
+from plant_models.explanations.explainer import ExplainedModel, Explainer, ForwardPass, Traced
 from plant_models.explanations.lrp_rules import COMPOSITES, Composite, Linear, Rule, epsilon, stabilised
 
-if TYPE_CHECKING:
-    from plant_models.explanations.subject import Case
-
-# From a layer, its inputs, its output and the output's relevance, to the relevance of its leading inputs.
-Passage = Callable[[Any, list[Tensor], Tensor, Tensor], list[Tensor]]
+# From a step, its inputs, its output and the output's relevance, to the relevance of its leading inputs.
+PropagationRule = Callable[[Step, list[Tensor], Tensor, Tensor], list[Tensor]]
 
 
-def lrp(case: "Case", method: str) -> np.ndarray:
-    maps = np.einsum("...c->...", case.traced(method))  # far faster than `sum` along so short an axis
-    if COMPOSITES[method].dense is epsilon:
-        # That rule divides by the logit. For a negative one, evidence for the class would come out negative.
-        maps[case.trace["logits"][np.arange(len(maps)), case.targets] < 0] *= -1
-    return maps
+class Lrp(Explainer):
+    """`name` picks the composite."""
 
+    fine = True
 
-def backward(
-    model: keras.Model, names: Sequence[str], values: graph_walk.Values, linear: dict[str, Linear], targets: Tensor
-) -> list[Tensor]:
-    """For each composite, the relevance of every input value. It starts as 1 on the target's logit."""
-    start = ops.one_hot(targets, model.output.shape[-1])
-    flows = [{id(model.output): start} for _ in names]
+    @classmethod
+    def fits(cls, model: ExplainedModel) -> bool:
+        return super().fits(model) and not layers_without_rule(model.graph)
 
-    for layer in reversed(graph_walk.computing_layers(model)):
-        # Composites that have agreed so far hold the same tensor, and share the work.
-        done: dict[tuple[Rule | None, int], tuple[Tensor, list[Tensor]]] = {}
-        for name, flow in zip(names, flows, strict=True):
-            if (relevance := flow.pop(id(layer.output), None)) is None:
+    def forward(self, inputs: Tensor) -> ForwardPass:
+        """It keeps the sums of the dense and convolutional layers, which the rules need."""
+        linear: dict[int, Linear] = {}
+        never_negative: set[int] = set()
+        bounds = tuple(ops.full((1, *inputs.shape[1:]), value, "float32") for value in (0, 255))
+
+        def run(step: Step, inputs: list[Tensor]) -> Tensor:
+            nonlocal bounds
+            layer, signed = step.layer, not never_negative.issuperset(step.sources)
+            if isinstance(layer, _LINEAR):
+                linear[id(step)] = sums = Linear(layer, inputs[0], signed, None if linear else (bounds[0], bounds[1]))
+                if layer.activation is keras.activations.relu:
+                    never_negative.add(id(step.output))
+                return layer.activation(sums.z)
+            if isinstance(layer, layers.Rescaling) and not linear:
+                bounds = tuple(map(layer, bounds))
+            if isinstance(layer, _GATES) or (isinstance(layer, _SIGN_KEEPING) and not signed):
+                never_negative.add(id(step.output))
+            return step.apply(inputs)
+
+        return ForwardPass(self.model.graph.forward(inputs, run), _shared={"linear": linear})
+
+    def trace(self, forward: ForwardPass) -> Tensor:
+        """The relevance of every input value. It starts as 1 on the target's logit."""
+        network = self.model.network
+        linear: dict[int, Linear] = forward.shared("linear", dict)
+        start = forward.shared("relevance", lambda: ops.one_hot(forward.targets, network.output.shape[-1]))
+        flow = {id(network.outputs[0]): start}
+        for step in reversed(self.model.graph.steps):
+            if (relevance := flow.pop(id(step.output), None)) is None:
                 continue
-            rule = _rule(COMPOSITES[name], linear[layer.name]) if layer.name in linear else None
-            if (key := (rule, id(relevance))) not in done:
-                if rule:
-                    shares = [rule(linear[layer.name], relevance)]
-                else:
-                    shares = _PASSAGES[type(layer)](
-                        layer, graph_walk.inputs_of(layer, values), values[id(layer.output)], relevance
-                    )
-                done[key] = relevance, shares
-            for source, share in zip(graph_walk.sources(layer), done[key][1], strict=False):
+            rule = _rule(COMPOSITES[self.name], linear[id(step)]) if id(step) in linear else None
+            # Composites that have agreed so far hold the same tensor, and share the work. It is kept for its id.
+            key = id(step), rule, id(relevance)
+            _, passed = forward.shared(key, partial(_pass_back, step, rule, forward, relevance))
+            for source, share in zip(step.sources, passed, strict=False):
                 flow[source] = flow[source] + share if source in flow else share
-    return [flow[id(model.input)] for flow in flows]
+        return flow[id(network.inputs[0])]
+
+    def heatmaps(self, traced: Traced) -> np.ndarray:
+        maps = np.einsum("...c->...", traced.values)  # far faster than `sum` along so short an axis
+        if COMPOSITES[self.name].dense is epsilon:
+            # That rule divides by the logit. For a negative one, evidence for the class would come out negative.
+            maps[traced.logits[np.arange(len(maps)), traced.targets] < 0] *= -1
+        return maps
+
+
+def layers_without_rule(graph: LayerGraph) -> list[str]:
+    """Of those that relevance reaches. It stops at a gate, which is held constant, and at a table of positions."""
+    reached, lacking = {id(graph.model.outputs[0])}, []
+    for step in reversed(graph.steps):
+        if id(step.output) in reached:
+            rule = _propagation(step)
+            if rule is None and type(step.layer) not in _LINEAR:
+                lacking.append(step.layer.name)
+            reached.update(step.sources[: {_absorbed: 0, _unchanged: 1}.get(rule)])  # type: ignore[arg-type]
+    return lacking
+
+
+def _propagation(step: Step) -> PropagationRule | None:
+    layer = step.layer
+    if isinstance(layer, layers.Multiply):
+        # Features times a smaller gate. Of two equal factors, neither can be held constant.
+        shapes = [tensor.shape for tensor in step.symbolic_inputs]
+        return _unchanged if len(shapes) == 2 and shapes[0] == step.output.shape != shapes[1] else None
+    if isinstance(layer, layers.MultiHeadAttention) and len(set(step.sources)) > 1:
+        return None
+    return next((rule for kind, rule in _PROPAGATION.items() if isinstance(layer, kind)), None)
+
+
+def _pass_back(step: Step, rule: Rule | None, forward: ForwardPass, relevance: Tensor) -> tuple[Tensor, list[Tensor]]:
+    if rule:
+        return relevance, [rule(forward.shared("linear", dict)[id(step)], relevance)]
+    propagate = _propagation(step)
+    if propagate is None:
+        raise PlantModelsError(
+            f"LRP has no rule for layer {step.layer.name!r}, a {type(step.layer).__name__}. Use another method."
+        )
+    return relevance, propagate(step, step.inputs(forward.values), forward.values[id(step.output)], relevance)
 
 
 def _rule(composite: Composite, layer: Linear) -> Rule:
@@ -66,44 +119,22 @@ def _rule(composite: Composite, layer: Linear) -> Rule:
     return composite.first_conv if layer.bounds else composite.conv
 
 
-def forward(model: keras.Model, images: Tensor) -> tuple[graph_walk.Values, dict[str, Linear]]:
-    """Every layer's output, and the sums of the dense and convolutional ones."""
-    linear: dict[str, Linear] = {}
-    never_negative: set[int] = set()
-    bounds = tuple(ops.full((1, *model.input.shape[1:]), value, "float32") for value in (0, 255))
-
-    def step(layer: keras.Layer, inputs: list[Tensor]) -> Tensor:
-        nonlocal bounds
-        if type(layer) not in (*_PASSAGES, *_LINEAR, ChannelGate, SpatialGate):
-            raise PlantModelsError(
-                f"LRP has no rule for layer {layer.name!r}, a {type(layer).__name__}. Use another method."
-            )
-        signed = not never_negative.issuperset(graph_walk.sources(layer))
-        if isinstance(layer, _LINEAR):
-            linear[layer.name] = Linear(layer, inputs[0], signed, None if linear else (bounds[0], bounds[1]))
-            if layer.activation is keras.activations.relu:
-                never_negative.add(id(layer.output))
-            return layer.activation(linear[layer.name].z)
-        if isinstance(layer, layers.Rescaling) and not linear:
-            bounds = tuple(map(layer, bounds))
-        if isinstance(layer, ChannelGate | SpatialGate) or (isinstance(layer, _SIGN_KEEPING) and not signed):
-            never_negative.add(id(layer.output))
-        return graph_walk.apply(layer, inputs)
-
-    return graph_walk.forward(model, images, step), linear
+def _absorbed(step: Step, inputs: list[Tensor], output: Tensor, relevance: Tensor) -> list[Tensor]:
+    """As by a bias."""
+    return []
 
 
-def _unchanged(layer: Any, inputs: list[Tensor], output: Tensor, relevance: Tensor) -> list[Tensor]:
+def _unchanged(step: Step, inputs: list[Tensor], output: Tensor, relevance: Tensor) -> list[Tensor]:
     return [relevance]
 
 
-def _routed(layer: Any, inputs: list[Tensor], output: Tensor, relevance: Tensor) -> list[Tensor]:
+def _routed(step: Step, inputs: list[Tensor], output: Tensor, relevance: Tensor) -> list[Tensor]:
     """For layers that only move values. A max pool's relevance goes to the winner."""
-    return list(ops.grad(lambda xs: graph_walk.apply(layer, xs) * relevance)(inputs))
+    return list(ops.grad(lambda xs: step.apply(xs) * relevance)(inputs))
 
 
-def _in_proportion(layer: Any, inputs: list[Tensor], output: Tensor, relevance: Tensor) -> list[Tensor]:
-    shares = _routed(layer, inputs, output, relevance / stabilised(output))
+def _in_proportion(step: Step, inputs: list[Tensor], output: Tensor, relevance: Tensor) -> list[Tensor]:
+    shares = _routed(step, inputs, output, relevance / stabilised(output))
     return [x * share for x, share in zip(inputs, shares, strict=True)]
 
 
@@ -112,12 +143,14 @@ def _through(function: Callable[[Tensor], Tensor], x: Tensor, output: Tensor, re
     return [x * ops.grad(lambda x: function(x) * s)(x)]
 
 
-def _layer_norm(layer: Any, inputs: list[Tensor], output: Tensor, relevance: Tensor) -> list[Tensor]:
-    scale = layer.gamma * ops.rsqrt(ops.var(inputs[0], axis=-1, keepdims=True) + layer.epsilon)
+def _layer_norm(step: Step, inputs: list[Tensor], output: Tensor, relevance: Tensor) -> list[Tensor]:
+    gain = step.layer.gamma if step.layer.scale else 1.0
+    scale = gain * ops.rsqrt(ops.var(inputs[0], axis=-1, keepdims=True) + step.layer.epsilon)
     return _through(lambda x: (x - ops.mean(x, axis=-1, keepdims=True)) * scale, inputs[0], output, relevance)
 
 
-def _self_attention(layer: Any, inputs: list[Tensor], output: Tensor, relevance: Tensor) -> list[Tensor]:
+def _self_attention(step: Step, inputs: list[Tensor], output: Tensor, relevance: Tensor) -> list[Tensor]:
+    layer = step.layer
     weights = head_weights(layer, inputs[0])
 
     def mix(x: Tensor) -> Tensor:
@@ -127,15 +160,17 @@ def _self_attention(layer: Any, inputs: list[Tensor], output: Tensor, relevance:
 
 
 _LINEAR = (layers.Conv2D, layers.DepthwiseConv2D, layers.Dense)
+_GATES = (ChannelGate, SpatialGate)
 _SIGN_KEEPING = (
     layers.MaxPooling2D, layers.AveragePooling2D, layers.GlobalAveragePooling2D, layers.Concatenate, layers.Flatten,
-    layers.Reshape, layers.Dropout, ApplyGate,
+    layers.Reshape, layers.Dropout, layers.Multiply,
 )  # fmt: skip
-_PASSAGES: dict[type, Passage] = {
-    **dict.fromkeys((layers.Rescaling, layers.Dropout, Gelu, ApplyGate), _unchanged),
+_PROPAGATION: dict[type, PropagationRule] = {
+    **dict.fromkeys((type(None), layers.Rescaling, layers.Dropout, layers.Activation, layers.ReLU), _unchanged),
     **dict.fromkeys((layers.MaxPooling2D, layers.Concatenate, layers.Flatten, layers.Reshape), _routed),
-    **dict.fromkeys((layers.Add, layers.AveragePooling2D, PositionEmbedding), _in_proportion),
+    **dict.fromkeys((layers.Add, layers.AveragePooling2D), _in_proportion),
     **dict.fromkeys((layers.GlobalAveragePooling1D, layers.GlobalAveragePooling2D), _in_proportion),
+    layers.Embedding: _absorbed,
     layers.LayerNormalization: _layer_norm,
     layers.MultiHeadAttention: _self_attention,
 }

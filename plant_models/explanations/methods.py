@@ -1,66 +1,56 @@
-"""Every explanation method, by name. Each takes a `Case` and returns float maps: (photo, row, column)."""
+"""Every explainer, by name."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING
 
+import cv2
 import numpy as np
 
-from plant_models.architectures.registry import LRP_METHODS, architecture_of
-from plant_models.backend import require_tensorflow
 from plant_models.errors import PlantModelsError
+from plant_models.explanations.explainer import ExplainedModel, Explainer, ExplainerGroup
+from plant_models.explanations.lrp_rules import COMPOSITES
 
-if TYPE_CHECKING:
-    from plant_models.explanations.subject import Case
-
-
-@dataclass(frozen=True)
-class Method:
-    function: str  # `module:function`, imported on first use
-    arguments: tuple[str, ...] = ()
-    fine: bool = False  # a value for every pixel, too speckled to read without smoothing
-    slow: bool = False  # over a hundred forward passes a photo
-    tensorflow: bool = False
-
-
+# Imported on first use, since some need TensorFlow.
 METHODS = {
-    "gradcam": Method("gradcam:gradcam"),
-    "gradcam++": Method("gradcam:gradcam_plus_plus"),
-    "attention": Method("attention:attention"),
-    **{name: Method("lrp:lrp", (name,), fine=True) for name in LRP_METHODS},
-    "smoothgrad": Method("gradients:smoothgrad", fine=True, tensorflow=True),
-    "integrated-gradients": Method("gradients:integrated_gradients", fine=True, tensorflow=True),
-    "lime": Method("lime:lime", slow=True),
-    "occlusion": Method("occlusion:occlusion", slow=True, tensorflow=True),
+    "gradcam": "gradcam:GradCam",
+    "gradcam++": "gradcam:GradCamPlusPlus",
+    "attention": "attention:Attention",
+    **dict.fromkeys(COMPOSITES, "lrp:Lrp"),
+    "smoothgrad": "gradients:SmoothGrad",
+    "integrated-gradients": "gradients:IntegratedGradients",
+    "lime": "lime:Lime",
+    "occlusion": "occlusion:Occlusion",
 }
 
 
-def choose_methods(model: str, wanted: str | Sequence[str] | None) -> tuple[str, ...]:
+def explainer_class(name: str) -> type[Explainer]:
+    return resolve_name(f"plant_models.explanations.{METHODS[name]}")
+
+
+def fitting_methods(model: ExplainedModel) -> list[str]:
+    return [name for name in METHODS if explainer_class(name).fits(model)]
+
+
+def choose_methods(model: ExplainedModel, wanted: str | Sequence[str] | None) -> list[str]:
     """The methods named in a list or between commas. `all` is every one that fits, `lrp` the five composites."""
-    fitting = architecture_of(model).methods
-    names = wanted.split(",") if isinstance(wanted, str) else wanted or [architecture_of(model).default_method]
-    families = {"all": [name for name in METHODS if name in fitting], "lrp": list(LRP_METHODS)}
-    chosen = [method for name in names for method in families.get(name.strip(), [name.strip()])]
-    for method in chosen:
-        if method not in fitting:
-            raise PlantModelsError(f"{method!r} is not a method for {model}. These are: {', '.join(families['all'])}.")
-    return tuple(dict.fromkeys(chosen))
+    chosen: list[str] = []
+    for name in map(str.strip, wanted.split(",") if isinstance(wanted, str) else wanted or [model.spec.default_method]):
+        chosen += fitting_methods(model) if name == "all" else list(COMPOSITES) if name == "lrp" else [name]
+    for name in chosen:
+        if name not in METHODS or not explainer_class(name).fits(model):
+            raise PlantModelsError(
+                f"{name!r} is not a method for this model. These are: {', '.join(fitting_methods(model))}."
+            )
+    return list(dict.fromkeys(chosen))
 
 
-def heatmaps(case: "Case", name: str) -> np.ndarray:
-    """The raw maps of one method."""
-    method = METHODS[name]
-    if method.tensorflow:
-        require_tensorflow(f"The {name} method")
-    return resolve_name(f"plant_models.explanations.{method.function}")(case, *method.arguments)
+def explainers(model: ExplainedModel, names: Sequence[str]) -> ExplainerGroup:
+    return ExplainerGroup(model, [explainer_class(name)(model, name) for name in names])
 
 
 def readable(raw: np.ndarray, name: str) -> np.ndarray:
     """One map as it is shown and scored: the evidence for the class, from 0 to 1."""
-    import cv2
-
-    if name in METHODS and METHODS[name].fine:
+    if name in METHODS and explainer_class(name).fine:
         raw = cv2.GaussianBlur(raw, (0, 0), len(raw) / 112)
     heat = raw.clip(0)
     heat = heat - heat.min()

@@ -3,28 +3,25 @@
 import numpy as np
 from tf_explain.core import OcclusionSensitivity
 
-from plant_models.explanations.subject import Case, Subject
+from plant_models.explanations.explainer import Explainer, Traced
 
 CELLS = 12
 
 
-class _Predictor:
-    """The one method of a model that tf-explain calls."""
+class Occlusion(Explainer):
+    slow = True
 
-    def __init__(self, subject: Subject) -> None:
-        self.subject = subject
+    def heatmaps(self, traced: Traced) -> np.ndarray:
+        size = traced.batch["image"].shape[1]
+        # tf-explain stretches its grid over the photo, so squares that nearly tile it keep their places.
+        side = min(range(max(size // CELLS - 1, 1), size // CELLS + 3), key=lambda side: -size % side)
+        maps = [
+            # It returns 1 minus the occluded output.
+            OcclusionSensitivity().get_sensitivity_map(self, pixels, target, side) - 1 + logits[target]
+            for pixels, target, logits in zip(traced.batch["image"], traced.targets, traced.logits, strict=True)
+        ]
+        return np.stack(maps).astype(np.float32)
 
     def predict(self, pictures: np.ndarray, batch_size: int | None) -> np.ndarray:
-        return self.subject.logits_of(pictures)
-
-
-def occlusion(case: Case) -> np.ndarray:
-    size = case.pixels.shape[1]
-    # tf-explain stretches its grid over the photo, so squares that nearly tile it keep their places.
-    side = min(range(max(size // CELLS - 1, 1), size // CELLS + 3), key=lambda side: -size % side)
-    maps = [
-        # It returns 1 minus the occluded output.
-        OcclusionSensitivity().get_sensitivity_map(_Predictor(case.subject), pixels, target, side) - 1 + logits[target]
-        for pixels, target, logits in zip(case.pixels, case.targets, case.trace["logits"], strict=True)
-    ]
-    return np.stack(maps).astype(np.float32)
+        """The one method of a model that tf-explain calls."""
+        return self.model.logits_of(pictures)

@@ -6,10 +6,10 @@ from contextlib import contextmanager
 import cv2
 import keras
 import numpy as np
+from scipy.special import softmax
 from scipy.stats import spearmanr
 
-from plant_models.evaluation.metrics import softmax
-from plant_models.explanations.subject import Subject
+from plant_models.explanations.explainer import ExplainedModel
 
 # How far from a lesion a peak may lie, in a mask's pixels.
 TOLERANCE = 5
@@ -18,7 +18,7 @@ FRACTIONS = np.array([0, 0.02, 0.05, 0.1, 0.25, 0.5, 1])
 
 
 def lesion_scores(heat: np.ndarray, lesions: np.ndarray) -> dict[str, float]:
-    """Whether the peak is on a lesion, and the share of heat that is. An empty map scores 0."""
+    """The pointing game (whether the peak is on a lesion), and the share of heat that is. An empty map scores 0."""
     heat = cv2.resize(heat, lesions.shape, interpolation=cv2.INTER_LINEAR)
     if heat.max() <= 0:
         return {"hit": 0.0, "heat_on_lesions": 0.0}
@@ -30,21 +30,19 @@ def lesion_scores(heat: np.ndarray, lesions: np.ndarray) -> dict[str, float]:
 
 
 def curves(
-    subject: Subject, pixels: np.ndarray, target: int, maps: Mapping[str, np.ndarray]
+    model: ExplainedModel, pixels: np.ndarray, target: int, maps: Mapping[str, np.ndarray]
 ) -> dict[str, dict[str, np.ndarray]]:
     """The target's probability as the hottest pixels are blurred away (deletion) or restored to a blur (insertion)."""
     blurred = cv2.GaussianBlur(pixels, (0, 0), len(pixels) / 16)
-    whole, empty = softmax(subject.logits_of([pixels, blurred]))[:, target]
+    whole, empty = softmax(model.logits_of([pixels, blurred]), axis=1)[:, target]
     # Ties are broken by a smooth random field: speckle would itself upset the model.
-    field = cv2.resize(
-        np.random.default_rng(subject.seed).random((8, 8)), pixels.shape[:2], interpolation=cv2.INTER_CUBIC
-    )
+    field = cv2.resize(model.rng().random((8, 8)), pixels.shape[:2], interpolation=cv2.INTER_CUBIC)
     result = {}
     for name, heat in maps.items():
         rank = np.lexsort((field.ravel(), -heat.ravel())).argsort().reshape(heat.shape)
         hottest = [(rank < fraction * rank.size)[..., None] for fraction in FRACTIONS[1:-1]]
         pictures = [np.where(mask, *pair) for pair in ((blurred, pixels), (pixels, blurred)) for mask in hottest]
-        deleted, inserted = softmax(subject.logits_of(pictures))[:, target].reshape(2, -1)
+        deleted, inserted = softmax(model.logits_of(pictures), axis=1)[:, target].reshape(2, -1)
         result[name] = {"deletion": np.r_[whole, deleted, empty], "insertion": np.r_[empty, inserted, whole]}
     return result
 

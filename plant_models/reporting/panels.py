@@ -6,73 +6,64 @@ import numpy as np
 from PIL import Image
 
 from plant_models.data.stream import Photo
-from plant_models.explanations import attention
+from plant_models.explanations.explainer import Explanations
 from plant_models.explanations.methods import readable
-from plant_models.explanations.subject import Case
+from plant_models.inputs import NODE_MASK
 from plant_models.reporting import overlays
 
 
 @dataclass(frozen=True)
 class Explained:
-    """Photo number `index` of `case`, with each method's raw map."""
+    """Photo number `index` of a batch that was explained."""
 
-    case: Case
+    explanations: Explanations
     index: int
     photo: Photo
-    maps: dict[str, np.ndarray]
     caption: str
 
     def original(self, *lines: str) -> Image.Image:
         return overlays.captioned(self.photo.display, [*lines, self.photo.path.name[-48:]])
 
     def heatmap_pictures(self) -> list[Image.Image]:
-        return [self._overlay(method, raw) for method, raw in self.maps.items()]
+        arrays = self.arrays()
+        return [self._overlay(method, arrays) for method in self.explanations.maps]
 
     def extra_rows(self) -> dict[str, list[Image.Image]]:
         """This photo's row in each further grid: a graph's superpixels, or CBAM's gates stage by stage."""
-        batch, index, display = self.case.batch, self.index, self.photo.display
-        if "regions" in batch:
-            regions = batch["regions"][index]
+        arrays, display = self.arrays(), self.photo.display
+        if (regions := arrays.get("regions")) is not None:
             outlined = overlays.with_boundaries(display, regions)
-            joined = overlays.with_edges(outlined, regions, batch["adjacency"][index])
+            joined = overlays.with_edges(outlined, regions, self.explanations.batch["adjacency"][self.index])
             row = [
                 overlays.captioned(outlined, [f"{regions.max() + 1} superpixels"]),
                 overlays.captioned(joined, ["their graph"]),
             ]
             return {"segmentation": row}
-        stages = [_stage_panel(display, stage, *gates) for stage, gates in self._gates().items()]
+        stages = [
+            _stage_panel(display, stage, arrays[f"spatial-gate{stage}"], arrays[f"channel-gate{stage}"])
+            for stage in range(1, 1 + sum(name.startswith("spatial-gate") for name in arrays))
+        ]
         return {"stages": stages} if stages else {}
 
     def arrays(self) -> dict[str, np.ndarray]:
         """The maps, and the raw values behind `extra_rows`."""
-        arrays = dict(self.maps)
-        if "regions" in self.case.batch:
-            arrays["regions"] = self.case.batch["regions"][self.index]
-        if self._shows("edges"):
-            count = int(self.case.batch["present"][self.index].sum())
-            arrays["edge-attention"] = attention.edge_attention(self.case)[self.index, :count, :count]
-        for stage, (spatial, channel) in self._gates().items():
-            arrays |= {f"spatial-gate{stage}": spatial, f"channel-gate{stage}": channel}
+        batch = self.explanations.batch
+        arrays = {name: each[self.index] for name, each in (self.explanations.maps | self.explanations.extras).items()}
+        if "regions" in batch:
+            arrays["regions"] = batch["regions"][self.index]
+        if "edge-attention" in arrays:
+            count = int(batch[NODE_MASK][self.index].sum())
+            arrays["edge-attention"] = arrays["edge-attention"][:count, :count]
         return arrays
 
-    def _overlay(self, method: str, raw: np.ndarray) -> Image.Image:
+    def _overlay(self, method: str, arrays: dict[str, np.ndarray]) -> Image.Image:
+        raw = arrays[method]
         picture = overlays.overlay(self.photo.display, readable(raw, method))
-        if method == "attention" and self._shows("edges"):
-            weights = attention.edge_attention(self.case)[self.index]
-            picture = overlays.with_edges(picture, self.case.batch["regions"][self.index], weights)
+        if method == "attention" and "edge-attention" in arrays:
+            picture = overlays.with_edges(picture, arrays["regions"], arrays["edge-attention"])
         return overlays.captioned(
             picture, [self.caption, method if raw.max() > 0 else f"{method}: no place counts for this class"]
         )
-
-    def _gates(self) -> dict[int, tuple[np.ndarray, np.ndarray]]:
-        """Each stage's spatial and channel gate."""
-        if not self._shows("gates"):
-            return {}
-        pairs = zip(attention.spatial_gates(self.case), attention.channel_gates(self.case), strict=True)
-        return {stage: (spatial[self.index], channel[self.index]) for stage, (spatial, channel) in enumerate(pairs, 1)}
-
-    def _shows(self, attention_kind: str) -> bool:
-        return "attention" in self.maps and self.case.subject.architecture.attention_kind == attention_kind
 
 
 def _stage_panel(photo: np.ndarray, stage: int, spatial: np.ndarray, channel: np.ndarray) -> Image.Image:

@@ -10,6 +10,7 @@ from keras import layers, ops
 
 from plant_models.architectures.layers import Tensor
 from plant_models.data.cache import Arrays
+from plant_models.inputs import NODE_MASK
 
 DRAWS = 12
 EDGE_PROBABILITY = 0.5
@@ -17,13 +18,13 @@ CROP_SHARE = 0.72
 _SMALLEST_ZOOM_WINDOW = 0.7
 
 
-def vary(kind: str, batch: Arrays, rng: np.random.Generator) -> Arrays:
+def augment(kind: str, batch: Arrays, rng: np.random.Generator) -> Arrays:
     """Adds the uniform numbers that `Augment` reads, or alters a graph's edges."""
     if kind == "none":
         return batch
     if kind == "edges":
-        for adjacency, present in zip(batch["adjacency"], batch["present"], strict=True):
-            count = int(present.sum())
+        for adjacency, node_mask in zip(batch["adjacency"], batch[NODE_MASK], strict=True):
+            count = int(node_mask.sum())
             perturb_edges(adjacency[:count, :count], rng)
         return batch
     return batch | {"draws": rng.random((len(next(iter(batch.values()))), DRAWS), np.float32)}

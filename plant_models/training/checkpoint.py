@@ -12,21 +12,23 @@ from plant_models.errors import PlantModelsError
 from plant_models.files import atomic
 
 _GROUPS = ("network", "optimizer", "best")
+# Values by their variable's place in a list. Layers that never train are left out.
+State = dict[int, np.ndarray]
 
 
 @dataclass
 class Checkpoint:
     history: list[dict[str, float]] = field(default_factory=list)
     best_epoch: int = 0
-    network: list[np.ndarray] = field(default_factory=list)  # weights, and the states of dropout's generators
-    optimizer: list[np.ndarray] = field(default_factory=list)
-    best: list[np.ndarray] = field(default_factory=list)
+    network: State = field(default_factory=dict)  # weights, and the states of dropout's generators
+    optimizer: State = field(default_factory=dict)
+    best: State = field(default_factory=dict)
 
     def save(self, file: Path) -> None:
         tensors = {
             f"{group}/{index:05}": np.asarray(array, order="C")
             for group in _GROUPS
-            for index, array in enumerate(getattr(self, group))
+            for index, array in getattr(self, group).items()
         }
         with atomic(file) as partial:
             try:
@@ -45,7 +47,8 @@ class Checkpoint:
             with safe_open(file, "numpy") as saved:
                 names, facts = sorted(saved.keys()), saved.metadata()
                 groups = {
-                    group: [saved.get_tensor(name) for name in names if name.startswith(group)] for group in _GROUPS
+                    group: {int(name[-5:]): saved.get_tensor(name) for name in names if name.startswith(group)}
+                    for group in _GROUPS
                 }
         except SafetensorError as error:
             raise PlantModelsError(f"{file} is damaged ({error}). Delete it to train from the first epoch.") from None

@@ -16,9 +16,9 @@ def make_optimizer(
 ) -> keras.Optimizer:
     """An optimizer for `steps` steps that peaks at `rate`. `pretrained` variables get their share of it."""
     optimizer = _optimizer(settings, rate, steps)
-    if not pretrained or settings.pretrained_rate == 1:
+    if not pretrained or settings.backbone_lr_multiplier == 1:
         return optimizer
-    gentle = _optimizer(settings, rate * settings.pretrained_rate, steps)
+    gentle = _optimizer(settings, rate * settings.backbone_lr_multiplier, steps)
     paths = {variable.path for variable in pretrained}
     return keras.optimizers.MultiOptimizer(lambda variable: gentle if variable.path in paths else optimizer)
 
@@ -37,5 +37,5 @@ def _optimizer(settings: Settings, rate: float, steps: int) -> keras.Optimizer:
         gradient_accumulation_steps=settings.accumulation if settings.accumulation > 1 else None,
         **({"momentum": settings.momentum} if settings.optimizer == "sgd" else {}),
     )
-    optimizer.exclude_from_weight_decay(var_names=["bias", "gamma", "beta", "table"])
+    optimizer.exclude_from_weight_decay(var_names=["bias", "gamma", "beta", "embeddings"])
     return optimizer

@@ -10,13 +10,14 @@ from PIL import Image
 from plant_models.data.dataset import Dataset, prepare_dataset
 from plant_models.data.findings import Findings, examine
 from plant_models.data.photos import read_photo
-from plant_models.data.preparation import STANDARD_SIZE
+from plant_models.data.preprocessing import STANDARD_SIZE
 from plant_models.data.sources import Data, read_source
 from plant_models.files import write_table
+from plant_models.inputs import Preprocessing
 from plant_models.output_kinds import AUDIT
 from plant_models.outputs import folder_for
 from plant_models.reporting.page import write_page
-from plant_models.settings import DataOptions, Preparation
+from plant_models.settings import DataOptions
 from plant_models.workflows.stored_split import given_fingerprint
 
 _SHOWN_SETS = 40
@@ -40,7 +41,7 @@ def audit(data: Data, out: str | Path | None = None, **columns: Unpack[DataOptio
     """
     source = read_source(data, **columns)
     # As most models prepare them, so that training finds them in the cache.
-    dataset = prepare_dataset(source, Preparation(STANDARD_SIZE), most_unreadable=1)
+    dataset = prepare_dataset(source, Preprocessing(STANDARD_SIZE), most_unreadable=1)
     photos = [source.location, given_fingerprint(dataset)]
     outputs = folder_for("audit", out, Path("runs") / f"audit-{source.name}", photos)
     outputs.check(AUDIT)

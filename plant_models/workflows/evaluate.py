@@ -18,7 +18,6 @@ from plant_models.output_kinds import EVALUATION_TABLES, REPORT
 from plant_models.outputs import folder_for
 from plant_models.runs import Run, RunLike, open_run
 from plant_models.settings import DataOptions
-from plant_models.workflows.report import draw_report, write_report
 from plant_models.workflows.robustness import robustness_table
 from plant_models.workflows.scoring import write_scores
 from plant_models.workflows.stored import PhotosGone, own_photos
@@ -46,6 +45,8 @@ def evaluate(
         figures: Draw the figures, the heatmaps and the report.
         robustness: Also score up to 200 of the photos under blur, dim light, a colour cast and JPEG compression.
     """
+    if figures:  # without them it needs no TensorFlow
+        from plant_models.workflows.report import draw_report, write_report
     run = open_run(run)
     notes: list[str] = []
     seen = pd.DataFrame()
@@ -61,9 +62,9 @@ def evaluate(
             return run.metrics.loc[["test"]]
         if figures and not (run.folder / "report.html").exists():
             write_report(run, root)
-        dataset = prepare_dataset(Source(run.data["name"], run.data["location"], root, table), run.preparation)
+        dataset = prepare_dataset(Source(run.data["name"], run.data["location"], root, table), run.preprocessing)
     else:
-        dataset = prepare_dataset(_in_model_classes(read_source(data, **columns), run, notes), run.preparation)
+        dataset = prepare_dataset(_in_model_classes(read_source(data, **columns), run, notes), run.preprocessing)
         dataset, seen = _without_seen(dataset, run, notes)
 
     default = run.folder / "evaluations" / ("test" if data is None else dataset.source.name)

@@ -12,15 +12,16 @@ from plant_models.console import track
 from plant_models.data.sources import class_key
 from plant_models.data.stream import Photo, Photos, find_photos, prepared_photos
 from plant_models.deploy.inference import fastest_network
-from plant_models.deploy.trained import load_model
 from plant_models.errors import PlantModelsError, some
-from plant_models.evaluation.calibration import Calibration, judge
-from plant_models.explanations.methods import METHODS, choose_methods, heatmaps
+from plant_models.evaluation.calibration import Calibration
+from plant_models.explanations.methods import choose_methods, explainers
 from plant_models.files import write_table
 from plant_models.output_kinds import HEATMAP_COLUMNS
 from plant_models.outputs import Outputs
 from plant_models.parallel import parallel_map
+from plant_models.reporting import overlays, panels
 from plant_models.runs import Run, RunLike, open_run
+from plant_models.workflows.explaining import explained_batches, explained_model
 from plant_models.workflows.heatmap_names import LISTING, heatmap_stems, listed_heatmaps
 
 GRID_PHOTOS = 8
@@ -50,7 +51,8 @@ def explain(
         seed: For LIME and SmoothGrad.
     """
     run, out = open_run(run), Path(out)
-    methods = choose_methods(run.settings.model, method)
+    model = explained_model(run, layer, seed)
+    methods = choose_methods(model, method)
     wanted = None if target is None else _class_index(run, target)
     outputs = Outputs(out, "heatmaps")
     # Earlier heatmaps are not photos to explain, even where a shell's wildcard names them.
@@ -58,33 +60,29 @@ def explain(
     paths = [path for path in find_photos(photos) if path.resolve() not in earlier]
     names, owners = heatmap_stems(paths, outputs)
     outputs.check([LISTING, "grid_methods.png", *(f"{stem}_{name}.png" for stem in names.values() for name in methods)])
-    model = load_model(run)
-    from plant_models.explanations.subject import Subject, cases_of
-    from plant_models.reporting import overlays, panels
-
     rows: list[dict[str, Any]] = []
-    network = fastest_network(run, model) if any(METHODS[name].slow for name in methods) else None
-    subject = Subject(model, run.settings, layer, seed, features=True, network=network)
+    group = explainers(model, methods)
+    if any(explainer.slow for explainer in group.explainers):
+        model.runtime = fastest_network(run, model.network)
     calibration = Calibration.of(run)
 
     def readable_photos() -> Iterator[Photo]:
-        for photo in track(prepared_photos(paths, run.preparation, overlays.display_size), "Explaining", len(paths)):
+        for photo in track(prepared_photos(paths, run.preprocessing, overlays.display_size), "Explaining", len(paths)):
             if photo.error:
                 rows.append({"path": str(photo.path), "status": "error", "error": photo.error})
             else:
                 yield photo
 
     def explained() -> Iterator[panels.Explained]:
-        for case, batch in cases_of(subject, readable_photos(), methods, wanted):
-            judged = judge(calibration, case.trace["logits"], case.trace["features"])
-            maps = {name: heatmaps(case, name) for name in methods}
+        for explanations, batch in explained_batches(group, readable_photos(), wanted):
+            judged = calibration.postprocess(explanations.outputs)
             for index, photo in enumerate(batch):
                 p, unsure = judged["probabilities"][index], bool(judged["unsure"][index])
-                answer, caption = _answer(run.classes, p, case.targets[index], unsure)
+                answer, caption = _answer(run.classes, p, explanations.targets[index], unsure)
                 files = {name: f"{names[photo.path]}_{name}.png" for name in methods}
                 about = {"path": str(photo.path), "status": "ok", "error": ""} | answer
                 rows.extend(about | {"method": name, "file": file} for name, file in files.items())
-                yield panels.Explained(case, index, photo, {name: maps[name][index] for name in methods}, caption)
+                yield panels.Explained(explanations, index, photo, caption)
 
     def save(one: panels.Explained) -> tuple[panels.Explained, list[Any]]:
         stem, pictures = names[one.photo.path], one.heatmap_pictures()

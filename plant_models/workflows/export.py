@@ -8,19 +8,17 @@ from typing import Any
 import numpy as np
 
 from plant_models import backend
-from plant_models.architectures.registry import architecture_of
 from plant_models.console import log, track
 from plant_models.data.stream import find_photos
 from plant_models.deploy.formats import CARD, FORMATS, QUANTISED_NAME, RECORD, Format, card_beside
-from plant_models.deploy.inference import keras_network
+from plant_models.deploy.keras_runtime import answering, keras_network, load_model
 from plant_models.deploy.model_card import export_record
 from plant_models.deploy.predictor import Predictor
-from plant_models.deploy.trained import answering, load_model, outputs_of
 from plant_models.errors import PlantModelsError, require_packages
 from plant_models.files import files_under, write_text
 from plant_models.output_kinds import recognised_export
 from plant_models.outputs import Outputs
-from plant_models.runs import Run, RunLike, open_run, probability_columns
+from plant_models.runs import Run, RunLike, open_run
 from plant_models.settings import SAMPLE
 from plant_models.workflows.stored import PhotosGone, own_photos
 
@@ -61,14 +59,12 @@ def export(
     outputs = export_outputs(target)
     _refuse_to_replace(target, kind, outputs)
     backend.require_tensorflow("Exporting")
-    from keras import ops
-
     model, record = load_model(run), export_record(run, quantise)
     paths, expected, statuses = _reference(run, model)
 
     with outputs.writing(outdated=outputs.files, last=f"{target.name}/{RECORD}") as stage:
         partial = stage / target.name
-        kind.code.write(model, answering(run, outputs_of(run, model), ops), record, partial)
+        kind.writer.write(model, answering(run, model), record, partial)
         reloaded = Predictor.open(partial)
         actual, actual_statuses = _answers(reloaded, paths)
         agreement = float((actual.argmax(axis=1) == expected.argmax(axis=1)).mean())
@@ -93,7 +89,7 @@ def _format_for(run: Run, name: str, quantise: bool) -> Format:
         raise PlantModelsError(f"There is no format {name!r}. Choose from {', '.join(FORMATS)}.")
     if quantise and name != "litert":
         raise PlantModelsError("--quantise goes with --format litert.")
-    if name != "savedmodel" and architecture_of(run.settings.model).inputs == "graph":
+    if name != "savedmodel" and not run.preprocessing.kind.fixed_shape:
         raise PlantModelsError(f"{run.settings.model} is a graph model, which exports only with --format savedmodel.")
     require_packages(FORMATS[name].packages)
     return FORMATS[name]
@@ -129,10 +125,8 @@ def _reference(run: Run, model: Any) -> tuple[list[Path], np.ndarray, np.ndarray
     shuffled = table.sample(frac=1, random_state=0)
     first = shuffled[shuffled["split"] == "val"].head(CHECKED_PHOTOS // 2)["path"]
     chosen = [*first, *shuffled["path"].drop(first.index)][:CHECKED_PHOTOS]
-    stored = run.table("predictions").set_index("path").loc[chosen, probability_columns(run.classes)]
-    statuses = np.full(len(chosen), "ok")
-    if run.calibrated:
-        statuses = run.table("confidence").set_index("path").loc[chosen, "status"].to_numpy()
+    stored = run.table("predictions").set_index("path").loc[chosen, run.task.probability_columns]
+    statuses = run.table("confidence").set_index("path").loc[chosen, "status"].to_numpy()
     return [root / path for path in chosen], stored.to_numpy(), statuses
 
 

@@ -11,7 +11,7 @@ from plant_models.deploy.predictor import Predictor
 from plant_models.files import write_table
 from plant_models.output_kinds import PREDICTION_COLUMNS, recognised_predictions
 from plant_models.outputs import Outputs
-from plant_models.runs import RunLike, probability_columns
+from plant_models.runs import RunLike
 
 
 def predict(model: RunLike | Predictor, photos: Photos, csv: str | Path | None = None) -> pd.DataFrame:
@@ -33,9 +33,9 @@ def predict(model: RunLike | Predictor, photos: Photos, csv: str | Path | None =
     rows = []
     for answer in track(predictor.answers(paths), "Predicting", len(paths)):
         photo, p = answer.photo, answer.probabilities
-        label = "" if photo.error else predictor.classes[p.argmax()]
+        label = "" if photo.error else predictor.task.decode(p)
         rows.append([str(photo.path), label, p.max(), answer.status, photo.error, *p])
-    table = pd.DataFrame(rows, columns=PREDICTION_COLUMNS + probability_columns(predictor.classes))
+    table = pd.DataFrame(rows, columns=PREDICTION_COLUMNS + predictor.task.probability_columns)
     if csv:
         with outputs.writing() as stage:
             write_table(stage / file.name, table)

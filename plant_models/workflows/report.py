@@ -3,18 +3,21 @@
 import re
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from plant_models.console import log
 from plant_models.data.stream import prepared_photos
-from plant_models.deploy.trained import load_model
+from plant_models.explanations.methods import explainers
 from plant_models.files import read_arrays, read_table
 from plant_models.output_kinds import FIGURES, REPORT, REPORT_FIGURES
 from plant_models.outputs import Outputs
-from plant_models.runs import Run, notes_for_readers, probability_columns
+from plant_models.reporting import confidence_figures, embeddings, figures, overlays
+from plant_models.reporting.page import write_page
+from plant_models.reporting.panels import Explained
+from plant_models.runs import Run, notes_for_readers
+from plant_models.workflows.explaining import explained_batches, explained_model
 
 WORST_ERRORS = 9
 
@@ -30,17 +33,16 @@ def write_report(run: Run, photos: Path | None) -> None:
 
 def draw_report(run: Run, folder: Path, out: Path, photos: Path | None, notes: list[str]) -> None:
     """Draws the report on the tables in `folder` into `out`."""
-    from plant_models.reporting.page import write_page
-
     log.info("Drawing the figures and heatmaps.")
     metrics, predictions = read_table(folder / "metrics.csv"), read_table(folder / "predictions.csv")
+    calibration = run.table("calibration") if folder == run.folder else read_table(folder / "calibration.csv")
     tested = predictions[predictions["split"] == "test"]
     data_name = str(metrics["data"][0])
     title = run.title if folder == run.folder else f"{run.title}, tested on {data_name}"
     heatmaps = (out if photos else folder) / "heatmaps"
     if photos:
-        _draw_heatmaps(run, load_model(run), tested, photos, heatmaps)
-    _draw_figures(run, tested, title, folder, out / "figures")
+        _draw_heatmaps(run, tested, photos, heatmaps)
+    _draw_figures(run, tested, calibration.iloc[-1], title, folder, out / "figures")
     write_page(
         "report.html",
         out / "report.html",
@@ -48,7 +50,7 @@ def draw_report(run: Run, folder: Path, out: Path, photos: Path | None, notes: l
         notes=notes_for_readers(run, notes),
         metrics=metrics.to_dict("records"),
         per_class=read_table(folder / "per_class.csv").query("split == 'test'").to_dict("records"),
-        calibration=_optional_table(folder / "calibration.csv").to_dict("records"),
+        calibration=calibration.to_dict("records"),
         robustness=_optional_table(folder / "robustness.csv").to_dict("records"),
         figures=[file for name in FIGURES if (file := out / "figures" / f"{name}.png").exists()],
         heatmaps={
@@ -63,23 +65,18 @@ def _optional_table(file: Path) -> pd.DataFrame:
     return read_table(file) if file.exists() else pd.DataFrame()
 
 
-def _draw_figures(run: Run, tested: pd.DataFrame, title: str, folder: Path, out: Path) -> None:
-    from plant_models.reporting import confidence_figures, embeddings, figures
-
-    labels = pd.Categorical(tested["label"], run.classes).codes
-    probabilities = tested[probability_columns(run.classes)].to_numpy()
+def _draw_figures(run: Run, tested: pd.DataFrame, calibration: pd.Series, title: str, folder: Path, out: Path) -> None:
+    labels = run.task.encode(tested["label"])
+    probabilities = tested[run.task.probability_columns].to_numpy()
     if folder == run.folder:
         figures.plot_history(run.table("history"), title, out / "curves.png")
     figures.plot_confusion(
         labels, probabilities.argmax(axis=1), run.classes, f"{title}\ntest photos", out / "confusion_matrix.png"
     )
     figures.plot_roc(labels, probabilities, run.classes, f"{title}\nROC on the test photos", out / "roc.png")
-    if len(calibration := _optional_table(folder / "calibration.csv")):
-        scores = labels, probabilities, calibration.iloc[-1]
-        confidence_figures.plot_reliability(
-            *scores, f"{title}\nreliability on the test photos", out / "reliability.png"
-        )
-        confidence_figures.plot_coverage(*scores, f"{title}\naccuracy against coverage", out / "coverage.png")
+    scores = labels, probabilities, calibration
+    confidence_figures.plot_reliability(*scores, f"{title}\nreliability on the test photos", out / "reliability.png")
+    confidence_figures.plot_coverage(*scores, f"{title}\naccuracy against coverage", out / "coverage.png")
     if len(robustness := _optional_table(folder / "robustness.csv")):
         heading = f"{title}\nrobustness on {robustness['n'][0]} test photos"
         confidence_figures.plot_robustness(robustness, heading, out / "robustness.png")
@@ -91,29 +88,24 @@ def _draw_figures(run: Run, tested: pd.DataFrame, title: str, folder: Path, out:
             embeddings.plot_embedding(project(features), labels, run.classes, heading, out / f"{name}.png")
 
 
-def _draw_heatmaps(run: Run, model: Any, tested: pd.DataFrame, photos: Path, out: Path) -> None:
-    from plant_models.explanations.methods import choose_methods, heatmaps
-    from plant_models.explanations.subject import Subject, cases_of
-    from plant_models.reporting import overlays
-    from plant_models.reporting.panels import Explained
-
+def _draw_heatmaps(run: Run, tested: pd.DataFrame, photos: Path, out: Path) -> None:
     chosen = _worth_showing(run, tested)
     rows = {photos / row["path"]: (name, row) for name, row in chosen.items()}
-    stream = prepared_photos(rows, run.preparation, overlays.display_size)
-    methods = choose_methods(run.settings.model, ["gradcam", *choose_methods(run.settings.model, None)])
-    for case, batch in cases_of(Subject(model, run.settings), (photo for photo in stream if not photo.error), methods):
-        maps = {method: heatmaps(case, method) for method in methods}
+    stream = prepared_photos(rows, run.preprocessing, overlays.display_size)
+    methods = ["gradcam"] * bool(run.spec.heatmap_layer) + [run.spec.default_method]
+    group = explainers(explained_model(run), list(dict.fromkeys(methods)))
+    for explanations, batch in explained_batches(group, (photo for photo in stream if not photo.error)):
         for index, photo in enumerate(batch):
             name, row = rows[photo.path]
             caption = f"Predicted: {row['predicted']} ({row['confidence']:.0%})"
-            one = Explained(case, index, photo, {method: maps[method][index] for method in methods}, caption)
+            one = Explained(explanations, index, photo, caption)
             pictures = [one.original(f"Label: {row['label']}"), *one.heatmap_pictures()]
             overlays.save_picture(overlays.grid([pictures]), out / f"{name}.png")
 
 
 def _worth_showing(run: Run, tested: pd.DataFrame) -> dict[str, pd.Series]:
     """For each class, its correct photo of median confidence; then the most confident errors."""
-    ranked = tested.assign(confidence=tested[probability_columns(run.classes)].max(axis=1))
+    ranked = tested.assign(confidence=tested[run.task.probability_columns].max(axis=1))
     ranked = ranked.sort_values("confidence", ascending=False, kind="stable")
     right = ranked["label"] == ranked["predicted"]
     chosen = {}

@@ -9,10 +9,10 @@ import pandas as pd
 from PIL import Image
 
 from plant_models.console import track
+from plant_models.data.corruptions import CORRUPTIONS
 from plant_models.data.dataset import Dataset
-from plant_models.data.degradation import DEGRADATIONS
 from plant_models.data.photos import read_photo
-from plant_models.data.preparation import decoding_size, prepare, resize
+from plant_models.data.preprocessing import decoding_size, prepare, resize
 from plant_models.data.stream import Photo
 from plant_models.deploy.predictor import Predictor
 from plant_models.evaluation.intervals import share_interval
@@ -26,26 +26,26 @@ def robustness_table(predictor: Predictor, dataset: Dataset) -> pd.DataFrame:
     """A row for the unaltered photos, then one for each change and amount, all on the same photos."""
     # In order of content, which is as good as random.
     photos = dataset.table.sort_values("digest").head(MAX_PHOTOS)
-    steps = [(name, amount) for name, change in DEGRADATIONS.items() for amount in change.amounts]
-    preparation = predictor.preparation
+    steps = [(name, amount) for name, change in CORRUPTIONS.items() for amount in change.amounts]
+    preprocessing = predictor.preprocessing
 
     def versions(path: Path) -> list[Photo]:
         # Altered at the model's size, so that an amount means the same for every camera.
-        picture = Image.fromarray(resize(read_photo(path, decoding_size(preparation)), preparation.size))
-        altered = [picture, *(DEGRADATIONS[name].apply(picture, amount) for name, amount in steps)]
-        return [Photo(path, prepare(each, preparation)) for each in altered]
+        picture = Image.fromarray(resize(read_photo(path, decoding_size(preprocessing)), preprocessing.size))
+        altered = [picture, *(CORRUPTIONS[name].apply(picture, amount) for name, amount in steps)]
+        return [Photo(path, prepare(each, preprocessing)) for each in altered]
 
     paths = (dataset.source.root / path for path in photos["path"])
     stream: Iterator[Photo] = chain.from_iterable(parallel_map(versions, paths, ahead=4))
     answers = track(predictor.answers_to(stream), "Testing robustness", len(photos) * (len(steps) + 1))
     given = np.array([(answer.probabilities.argmax(), answer.status == "unsure") for answer in answers])
     predicted, unsure = given.reshape(len(photos), -1, 2).T
-    correct = predicted == pd.Categorical(photos["label"], predictor.classes).codes
+    correct = predicted == predictor.task.encode(photos["label"])
 
     rows = []
     for (name, amount), right, doubted in zip([("none", np.nan), *steps], correct, unsure.astype(bool), strict=True):
         low, high = share_interval(right, photos["group"].to_numpy())
-        unit = DEGRADATIONS[name].unit if name in DEGRADATIONS else ""
+        unit = CORRUPTIONS[name].unit if name in CORRUPTIONS else ""
         scores = {"n": len(right), "accuracy": right.mean(), "accuracy_low": low, "accuracy_high": high}
         rows.append({"change": name, "amount": amount, "unit": unit} | scores | answered_metrics(right, doubted))
     return pd.DataFrame(rows)

@@ -10,15 +10,16 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from plant_models import backend
-from plant_models.backend import Device
+from plant_models.architectures.architecture import Architecture
 from plant_models.data.dataset import Dataset
 from plant_models.deploy.formats import EXPORT_NAMES
+from plant_models.devices import Device
 from plant_models.errors import PlantModelsError
 from plant_models.files import partial_files, remove
 from plant_models.output_kinds import RUN, RUN_RESULTS, RUN_START
 from plant_models.outputs import Outputs, refuse_occupied
-from plant_models.runs import Run, folder_suffix, is_run
-from plant_models.settings import DataOptions, Settings
+from plant_models.runs import Run, folder_suffix, is_run, model_slug
+from plant_models.settings import Settings, data_options
 from plant_models.training.recipes import resolve
 from plant_models.workflows.export import export_outputs
 from plant_models.workflows.stored_split import is_same_data
@@ -35,26 +36,36 @@ def run_outputs(folder: Path) -> Outputs:
     return Outputs(folder, "run", replaceable=_REPLACEABLE)
 
 
-def default_folder(model: str, data_name: str, options: Mapping[str, Any]) -> Path:
+def default_folder(architecture: Architecture, data_name: str, options: Mapping[str, Any]) -> Path:
     """`runs/MODEL-DATA`, and a suffix for each option that changes a setting."""
-    name = f"{model}-{data_name}"
-    for key, value in sorted(options.items()):
-        without = {other: options[other] for other in options if other != key}
-        device = backend.start()
-        if key in DataOptions.__optional_keys__ or resolve(model, without, device) != resolve(model, options, device):
-            name += folder_suffix([(key, value)])
-    return Path("runs") / name
+    device = backend.current_device()
+    settings = resolve(architecture, options, device)
+
+    def matters(key: str) -> bool:
+        with suppress(PlantModelsError):  # without it, the others may not work
+            return settings != resolve(architecture, {name: options[name] for name in options if name != key}, device)
+        return True
+
+    changed = [(key, value) for key, value in sorted(options.items()) if key in data_options(options) or matters(key)]
+    return Path("runs") / f"{model_slug(architecture.name)}-{data_name}{folder_suffix(changed)}"
 
 
-def settings_for(model: str, options: Mapping[str, Any], stored: Run | None, device: Device | None) -> Settings:
+def settings_for(
+    architecture: Architecture, options: Mapping[str, Any], stored: Run | None, device: Device
+) -> Settings:
     """A stored run keeps what was resolved for it, even on another device."""
-    if stored and (model, dict(options)) == (stored.settings.model, stored.options):
+    asked_for = architecture.name, architecture.builder_digest, dict(options)
+    if stored and asked_for == (stored.settings.model, stored.settings.builder_digest, stored.options):
         return stored.settings
-    settings = resolve(model, options, device or backend.start())
+    settings = resolve(architecture, options, device)
     if stored and settings != stored.settings:
         asked, held = asdict(settings), asdict(stored.settings)
         differences = [
-            f"\n  {name}: {held[name]} there, {asked[name]} now" for name in asked if asked[name] != held[name]
+            "\n  the code of your network has changed"
+            if name == "builder_digest"
+            else f"\n  {name}: {held[name]} there, {asked[name]} now"
+            for name in asked
+            if asked[name] != held[name]
         ]
         raise PlantModelsError(
             f"{stored.folder} holds a run with other settings:{''.join(differences)}\n"

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -13,21 +12,22 @@ import pandas as pd
 from plant_models.console import log, track
 from plant_models.data.batches import collate
 from plant_models.data.sources import source_root
-from plant_models.data.stream import Photo, prepared_photos
-from plant_models.deploy.trained import load_model
+from plant_models.data.stream import prepared_photos
 from plant_models.errors import PlantModelsError
 from plant_models.evaluation.intervals import wilson_interval
+from plant_models.explanations import scores
+from plant_models.explanations.controls import CONTROLS
+from plant_models.explanations.explainer import Explanations
 from plant_models.explanations.masks import masks_by_photo, read_mask
-from plant_models.explanations.methods import METHODS, choose_methods, heatmaps, readable
+from plant_models.explanations.methods import choose_methods, explainer_class, explainers, readable
 from plant_models.files import write_table
 from plant_models.output_kinds import HEATMAP_SCORES
 from plant_models.outputs import Outputs
+from plant_models.reporting.score_figures import plot_curves, plot_scores
 from plant_models.runs import Run, RunLike, open_run
 from plant_models.settings import SAMPLE
+from plant_models.workflows.explaining import explained_model
 from plant_models.workflows.stored import own_photos
-
-if TYPE_CHECKING:
-    from plant_models.explanations.subject import Case, Subject
 
 RANDOMISED_PHOTOS = 5
 _MEASURES = ("hit", "heat_on_lesions", "deletion", "insertion", "randomised_similarity")
@@ -58,7 +58,6 @@ def score_heatmaps(
         seed: For LIME, SmoothGrad, the random control and the shuffled weights.
     """
     run, out = open_run(run), Path(out)
-    methods = choose_methods(run.settings.model, method)
     if limit < 1 or min(skip, slow_limit) < 0:
         raise PlantModelsError("--limit must be at least 1, and --skip and --slow-limit at least 0.")
     if masks is None and run.data["location"] == SAMPLE:
@@ -67,33 +66,33 @@ def score_heatmaps(
         raise PlantModelsError("With no --masks and --slow-limit 0 there is nothing to measure.")
     outputs = Outputs(out, "scores")
     outputs.check(HEATMAP_SCORES)
-    model = load_model(run)
-    from plant_models.explanations import scores
-    from plant_models.explanations.subject import Subject
-    from plant_models.reporting.score_figures import plot_curves, plot_scores
-
+    model = explained_model(run, seed=seed)
+    methods = choose_methods(model, method)
+    every, fast = (
+        explainers(model, methods),
+        explainers(model, [name for name in methods if not explainer_class(name).slow]),
+    )
     chosen = _choose_photos(run, masks, skip, limit if masks else min(limit, slow_limit))
-    subject = Subject(model, run.settings, seed=seed)
     rows: dict[tuple[Path, str], dict[str, float]] = {}
     curves: dict[tuple[str, str], list[np.ndarray]] = defaultdict(list)
     first = []
-    photos = track(prepared_photos(chosen, run.preparation), "Scoring heatmaps", len(chosen))
+    photos = track(prepared_photos(chosen, run.preprocessing), "Scoring heatmaps", len(chosen))
     for number, photo in enumerate(photos):
-        case = _case(subject, photo, tuple(name for name in methods if number < slow_limit or not METHODS[name].slow))
-        maps, lesions = _maps(case, number), chosen[photo.path]
+        found = (every if number < slow_limit else fast)(collate([photo.arrays]))
+        maps, lesions = _maps(found, seed, number), chosen[photo.path]
         for name, heat in maps.items():
             rows[photo.path, name] = {} if lesions is None else scores.lesion_scores(heat, lesions)
         if number < slow_limit:
-            for name, pair in scores.curves(subject, case.pixels[0], case.targets[0], maps).items():
+            for name, pair in scores.curves(model, photo.arrays["image"], found.targets[0], maps).items():
                 for kind, curve in pair.items():
                     curves[name, kind].append(curve)
                     rows[photo.path, name][kind] = scores.area(curve)
         if number < min(slow_limit, RANDOMISED_PHOTOS):
-            first.append((photo, case, maps))
+            first.append((photo, found, maps))
 
-    with scores.randomised(model, seed):
-        for number, (photo, case, maps) in enumerate(track(first, "With shuffled weights", len(first))):
-            for name, heat in _maps(_case(subject, photo, case.methods, case.targets), number).items():
+    with scores.randomised(model.network, seed):
+        for number, (photo, found, maps) in enumerate(track(first, "With shuffled weights", len(first))):
+            for name, heat in _maps(every(found.batch, found.targets), seed, number).items():
                 rows[photo.path, name]["randomised_similarity"] = scores.similarity(maps[name], heat)
 
     per_photo = pd.DataFrame([{"path": path.name, "method": name, **row} for (path, name), row in rows.items()])
@@ -135,19 +134,11 @@ def _choose_photos(run: Run, masks: str | Path | None, skip: int, limit: int) ->
     return dict(list(found.items())[skip : skip + limit])
 
 
-def _case(subject: "Subject", photo: Photo, methods: tuple[str, ...], wanted: np.ndarray | None = None) -> "Case":
-    from plant_models.explanations.subject import Case
-
-    return Case(subject, collate([photo.arrays]), wanted, methods)
-
-
-def _maps(case: "Case", number: int) -> dict[str, np.ndarray]:
+def _maps(found: Explanations, seed: int, number: int) -> dict[str, np.ndarray]:
     """Each method's and each control's readable map of one photo."""
-    from plant_models.explanations.controls import CONTROLS
-
-    rng = np.random.default_rng([case.subject.seed, number])
-    raw = {name: heatmaps(case, name)[0] for name in case.methods}
-    raw |= {name: control(case.pixels[0], rng) for name, control in CONTROLS.items()}
+    rng = np.random.default_rng([seed, number])
+    raw = {name: maps[0] for name, maps in found.maps.items()}
+    raw |= {name: control(found.batch["image"][0], rng) for name, control in CONTROLS.items()}
     return {name: readable(heat, name) for name, heat in raw.items()}
 
 

@@ -9,34 +9,32 @@ from plant_models.console import progress
 from plant_models.data.batches import in_order
 from plant_models.data.dataset import Dataset
 from plant_models.data.splits import SHARES
-from plant_models.deploy.trained import Answering
-from plant_models.evaluation.calibration import Calibration, judge, temperature_of
+from plant_models.deploy.runtime import Runtime
+from plant_models.evaluation.calibration import Calibration, Outputs
 from plant_models.evaluation.metrics import class_metrics, split_metrics
 from plant_models.evaluation.reliability import reliability_metrics
 from plant_models.files import write_arrays, write_table
-from plant_models.runs import Run, probability_columns
+from plant_models.runs import Run
 
 MAX_EMBEDDED = 2000
 
 
-def write_scores(run: Run, network: Answering, dataset: Dataset, folder: Path) -> None:
+def write_scores(run: Run, network: Runtime, dataset: Dataset, folder: Path) -> None:
     """Writes the tables, and `metrics.csv` last. Scoring into the run's own folder fits its calibration first."""
     table = dataset.table
-    labels, splits = pd.Categorical(table["label"], run.classes).codes.astype(int), table["split"].to_numpy()
+    labels, splits = run.task.encode(table["label"]), table["split"].to_numpy()
     groups = table["group"].to_numpy()
     embedded = np.sort(np.random.default_rng(0).permutation(np.flatnonzero(splits == "test"))[:MAX_EMBEDDED])
-    logits, features, embedding = _infer(run, network, dataset, embedded)
-    write_arrays(folder / "embedding.npz", {"features": embedding, "labels": labels[embedded]})
+    outputs = _infer(run, network, dataset, embedded)
+    write_arrays(folder / "embedding.npz", {"features": outputs["embedding"], "labels": labels[embedded]})
     if folder == run.folder:
-        write_arrays(folder / "calibration.npz", Calibration.fit(logits, features, labels, splits).arrays())
+        write_arrays(folder / "calibration.npz", Calibration.fit(run.task, outputs, labels, splits).arrays())
     calibration = Calibration.of(run)
-    answers = judge(calibration, logits, features)
+    answers = calibration.postprocess(outputs)
     probabilities, unsure = answers["probabilities"], answers["unsure"]
 
-    predictions = table[["path", "split", "label"]].assign(
-        predicted=np.array(run.classes)[probabilities.argmax(axis=1)]
-    )
-    columns = pd.DataFrame(probabilities, columns=probability_columns(run.classes))
+    predictions = table[["path", "split", "label"]].assign(predicted=run.task.decode(probabilities))
+    columns = pd.DataFrame(probabilities, columns=run.task.probability_columns)
     write_table(folder / "predictions.csv", pd.concat([predictions, columns], axis=1))
     confidence = table[["path", "split"]].assign(
         confidence=probabilities.max(axis=1), distance=answers["distance"], status=np.where(unsure, "unsure", "ok")
@@ -44,7 +42,7 @@ def write_scores(run: Run, network: Answering, dataset: Dataset, folder: Path) -
     write_table(folder / "confidence.csv", confidence)
 
     about = {"model": run.settings.model, "data": dataset.source.name, "recipe": run.settings.recipe}
-    temperature = temperature_of(calibration)
+    temperature = calibration.temperature
     per_class, reliability, overall = {}, [], []
     for split in SHARES:
         if (rows := splits == split).any():
@@ -57,7 +55,7 @@ def write_scores(run: Run, network: Answering, dataset: Dataset, folder: Path) -
     write_table(folder / "metrics.csv", pd.DataFrame(overall).assign(**about))
 
 
-def _infer(run: Run, network: Answering, dataset: Dataset, embedded: np.ndarray) -> list[np.ndarray]:
+def _infer(run: Run, network: Runtime, dataset: Dataset, embedded: np.ndarray) -> Outputs:
     """Every photo's logits and features, and the embedding of the rows in `embedded`."""
     keep = np.isin(np.arange(len(dataset.table)), embedded)
     batches, done = [], 0
@@ -68,4 +66,5 @@ def _infer(run: Run, network: Answering, dataset: Dataset, embedded: np.ndarray)
             batches.append((outputs["logits"], outputs["features"], outputs["embedding"][keep[done : done + count]]))
             done += count
             advance(count)
-    return [np.concatenate(arrays) for arrays in zip(*batches, strict=True)]
+    logits, features, embedding = (np.concatenate(arrays) for arrays in zip(*batches, strict=True))
+    return {"logits": logits, "features": features, "embedding": embedding}

@@ -11,9 +11,7 @@ from plant_models.console import log
 from plant_models.data.stream import prepared_photos
 from plant_models.deploy.inference import fastest_network
 from plant_models.deploy.predictor import Predictor
-from plant_models.deploy.trained import load_model
 from plant_models.errors import require_packages
-from plant_models.explanations.methods import choose_methods, heatmaps, readable
 from plant_models.runs import Run, RunLike, is_run, notes_for_readers, open_run
 
 
@@ -32,8 +30,7 @@ def serve(model: RunLike, host: str = "127.0.0.1", port: int = 7860, *, wait: bo
 
     if is_run(model):
         run = open_run(model)
-        network = load_model(run)
-        predictor, heatmap = Predictor.of_network(run, fastest_network(run, network)), _heatmap_drawer(run, network)
+        predictor, heatmap = _with_heatmaps(run)
         page = open_page(predictor, heatmap, run.title, notes_for_readers(run, []), host, port)
     else:
         notes = ["For heatmaps, serve the run that this was exported from."]
@@ -44,15 +41,19 @@ def serve(model: RunLike, host: str = "127.0.0.1", port: int = 7860, *, wait: bo
     return page
 
 
-def _heatmap_drawer(run: Run, network: Any) -> Callable[[Path], np.ndarray]:
-    from plant_models.explanations.subject import Subject, cases_of
+def _with_heatmaps(run: Run) -> tuple[Predictor, Callable[[Path], np.ndarray]]:
+    # Here, since serving an export needs no TensorFlow.
+    from plant_models.explanations.methods import explainers, readable
     from plant_models.reporting import overlays
+    from plant_models.workflows.explaining import explained_batches, explained_model
 
-    subject, (method,) = Subject(network, run.settings), choose_methods(run.settings.model, None)
+    model, method = explained_model(run), run.spec.default_method
+    group = explainers(model, [method])
 
     def draw(path: Path) -> np.ndarray:
-        photos = prepared_photos([path], run.preparation, overlays.display_size)
-        ((case, (photo,)),) = cases_of(subject, photos, (method,))
-        return overlays.overlay(photo.display, readable(heatmaps(case, method)[0], method))
+        ((explanations, (photo,)),) = explained_batches(
+            group, prepared_photos([path], run.preprocessing, overlays.display_size)
+        )
+        return overlays.overlay(photo.display, readable(explanations.maps[method][0], method))
 
-    return draw
+    return Predictor.of_network(run, fastest_network(run, model.network)), draw

@@ -3,22 +3,29 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any
 
 import pandas as pd
 
 from plant_models import backend
+from plant_models.architectures.networks import architecture_of
+from plant_models.config_files import with_config
 from plant_models.console import duration, log
 from plant_models.data.dataset import Dataset, prepare_dataset, split_dataset
 from plant_models.data.sources import Data, Source, read_source
+from plant_models.devices import Device
 from plant_models.errors import PlantModelsError
 from plant_models.files import write_json, write_table
 from plant_models.output_kinds import SWEEP
 from plant_models.outputs import Outputs, refuse_occupied
+from plant_models.registry import ModelLike
+from plant_models.reporting.tables import write_summary
 from plant_models.runs import FORMAT_VERSION, Run, is_finished, is_run, read_record
-from plant_models.settings import Settings, TrainOptions, data_options
+from plant_models.settings import Settings, data_options
+from plant_models.training.estimate import estimate_seconds
 from plant_models.training.recipes import resolve
 from plant_models.workflows.cluster import Runner, runner_for
+from plant_models.workflows.fitting import Fitting
 from plant_models.workflows.stored_split import has_split, is_same_data, on_split_of
 from plant_models.workflows.sweep_plan import Job, plan_jobs, with_own_folders
 from plant_models.workflows.sweep_summary import result_row, summarise
@@ -40,8 +47,6 @@ class Sweep:
 
     def save_summary(self) -> None:
         """Writes `summary` as .csv, .md, .tex and .png."""
-        from plant_models.reporting.tables import write_summary
-
         with Outputs(self.folder, "sweep").writing() as stage:
             write_summary(self.summary, self.varied, self.title, self.verdict, stage)
 
@@ -49,13 +54,14 @@ class Sweep:
 def sweep(
     data: Data,
     out: str | Path,
-    model: str | Sequence[str] = "plantxvit",
+    model: ModelLike | Sequence[ModelLike] | None = None,
     vary: Mapping[str, Sequence[Any]] | None = None,
     *,
     seeds: int = 3,
     folds: int = 0,
     ray: str | None = None,
-    **options: Unpack[TrainOptions],
+    config: str | Path | None = None,
+    **options: Any,
 ) -> Sweep:
     """Trains every combination, and writes `results.csv` and the summary. Finished runs are never repeated.
 
@@ -67,9 +73,13 @@ def sweep(
         seeds: Runs for each setting. They differ in starting weights and batches, not in the split.
         folds: Cross-validate with this many folds, so that every photo is tested once.
         ray: The address of a Ray cluster to run on.
+        config: A TOML file of settings, or a run's `config.json`. What is varied comes before it.
         options: Settings that all runs share.
     """
-    jobs = plan_jobs(model.split(",") if isinstance(model, str) else model, vary or {}, seeds, folds, options)
+    varied = [name.replace("-", "_") for name in vary or {}]
+    model, options = with_config(config, model, options, leaving_out=[*varied, "folds", "fold"])
+    models = model.split(",") if isinstance(model, str) else [model] if callable(model) else model
+    jobs = plan_jobs(models, vary or {}, seeds, folds, options)
     source = read_source(data, **data_options(options))
     folder = Path(out)
     Outputs(folder, "sweep").check(SWEEP)
@@ -78,19 +88,18 @@ def sweep(
 
     with runner_for(ray) as runner:
         record = _record(folder, runner, {"folds": folds, **options})
-        device = backend.Device(**record["device"])
-        settings = {job.name: resolve(job.model, job.options, device) for job in jobs}
-        dataset = prepare_dataset(source, settings[jobs[0].name].preparation)
+        device = Device(**record["device"])
+        settings = {job.name: resolve(architecture_of(job.model), job.options, device) for job in jobs}
+        dataset = prepare_dataset(source, settings[jobs[0].name].preprocessing)
         stored = _run_of_each_fold(folder, dataset)
         pending = [job for job in jobs if not is_finished(folders[job.name])]
-        if pending:
-            _refuse_other_recipes(folder, {folders[name]: each for name, each in settings.items()})
+        _refuse_other_recipes(folder, {folders[name]: each for name, each in settings.items()}, adding=bool(pending))
         if unsplit := [settings[job.name] for job in pending if settings[job.name].fold not in stored]:
             _refuse_other_split(folder, dataset, unsplit[0], stored)
         if not (folder / "sweep.json").exists():
             with Outputs(folder, "sweep").writing() as stage:
                 write_json(stage / "sweep.json", {"format_version": FORMAT_VERSION, **record})
-        _announce(len(jobs), [settings[job.name] for job in pending], len(source.table), ray)
+        _announce(len(jobs), [(job, settings[job.name]) for job in pending], len(source.table), ray)
         calls = [(source, job, folders[job.name], device, stored.get(settings[job.name].fold)) for job in pending]
         errors = {}
         for done, (index, error) in enumerate(runner(_train, calls), 1):
@@ -112,12 +121,10 @@ def sweep(
     return made
 
 
-def _train(source: Source, job: Job, folder: Path, device: backend.Device, split_of: Run | None) -> str:
+def _train(source: Source, job: Job, folder: Path, device: Device, split_of: Run | None) -> str:
     """Trains one run, and returns its error or nothing."""
     try:
-        train_source(
-            source, job.model, folder, job.options, overwrite=False, figures=False, device=device, split_of=split_of
-        )
+        train_source(source, Fitting(architecture_of(job.model), job.options), folder, device, split_of=split_of)
     except Exception as error:  # whatever stops one run must not stop the rest
         return str(error) if isinstance(error, PlantModelsError) else f"{type(error).__name__}: {str(error)[:500]}"
     return ""
@@ -139,8 +146,8 @@ def _record(folder: Path, runner: Runner, options: dict[str, Any]) -> dict[str, 
     return {"options": options, "device": asdict(device)}
 
 
-def _device() -> backend.Device:
-    return backend.start()
+def _device() -> Device:
+    return backend.current_device()
 
 
 def _run_of_each_fold(folder: Path, dataset: Dataset) -> dict[int, Run]:
@@ -167,25 +174,30 @@ def _refuse_other_split(folder: Path, dataset: Dataset, settings: Settings, stor
             )
 
 
-def _refuse_other_recipes(folder: Path, planned: Mapping[Path, Settings]) -> None:
+def _refuse_other_recipes(folder: Path, planned: Mapping[Path, Settings], adding: bool) -> None:
     """Runs made by another release's recipe must not be averaged with new ones."""
     for path in filter(is_run, planned):
         stored = Run.open(path, finished=False).settings
+        if stored.builder_digest != planned[path].builder_digest:
+            raise PlantModelsError(
+                f"The code of {stored.model} has changed since {path} was trained. Name another folder with --out."
+            )
         # The sample may have gone on with random weights.
-        if replace(stored, weights=planned[path].weights) != planned[path]:
+        start = {name: getattr(planned[path], name) for name in ("weights", "frozen_through", "unfrozen_epochs")}
+        if adding and (stored if stored.weights == start["weights"] else replace(stored, **start)) != planned[path]:
             raise PlantModelsError(
                 f"{path} was trained with an earlier form of the {stored.recipe} recipe, so no run can be added to "
                 f"{folder}. Name another folder with --out."
             )
 
 
-def _announce(total: int, pending: list[Settings], photos: int, ray: str | None) -> None:
+def _announce(total: int, pending: list[tuple[Job, Settings]], photos: int, ray: str | None) -> None:
     if not pending:
         log.info(f"All {total} runs are finished.")
         return
-    backend.start()
-    from plant_models.training.estimate import estimate_seconds
-
-    seconds = sum(estimate_seconds(settings, photos) for settings in pending)
+    seconds = sum(
+        estimate_seconds(architecture_of(model), [settings for job, settings in pending if job.model == model], photos)
+        for model in {job.model for job, _ in pending}
+    )
     where = "on this machine alone" if ray else "in all"
     log.info(f"{len(pending)} of {total} runs to train: roughly {duration(seconds)} {where}.")

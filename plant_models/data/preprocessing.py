@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image
 
-from plant_models.settings import Preparation
+from plant_models.inputs import IMAGE, Preprocessing
 
 CLAHE_CLIP = 2.0
 CLAHE_TILES = 8
@@ -11,8 +11,8 @@ CLAHE_TILES = 8
 STANDARD_SIZE = 224
 
 
-def decoding_size(preparation: Preparation) -> int:
-    return max(preparation.size, STANDARD_SIZE)
+def decoding_size(preprocessing: Preprocessing) -> int:
+    return max(preprocessing.size, STANDARD_SIZE)
 
 
 def resize(picture: Image.Image, size: int) -> np.ndarray:
@@ -20,19 +20,19 @@ def resize(picture: Image.Image, size: int) -> np.ndarray:
     return np.asarray(picture.resize((size, size), Image.Resampling.BILINEAR))
 
 
-def prepare(picture: Image.Image, preparation: Preparation) -> dict[str, np.ndarray]:
+def prepare(picture: Image.Image, preprocessing: Preprocessing) -> dict[str, np.ndarray]:
     """The pixels as `image`; for a graph model, `nodes`, `adjacency` and `regions` too."""
-    pixels = resize(picture, preparation.size)
-    return from_pixels(equalise(pixels) if preparation.clahe else pixels, preparation)
+    pixels = resize(picture, preprocessing.size)
+    return from_pixels(equalise(pixels) if preprocessing.clahe else pixels, preprocessing)
 
 
-def from_pixels(pixels: np.ndarray, preparation: Preparation) -> dict[str, np.ndarray]:
+def from_pixels(pixels: np.ndarray, preprocessing: Preprocessing) -> dict[str, np.ndarray]:
     """The last step of `prepare`, for explanations that alter prepared pixels."""
-    if preparation.segments is None:
+    if preprocessing.kind is IMAGE:
         return {"image": pixels}
     from plant_models.data.graphs import build_graph
 
-    return {"image": pixels} | build_graph(pixels, preparation.segments, preparation.node_features or "rgb")
+    return {"image": pixels} | build_graph(pixels, preprocessing.segments or 0, preprocessing.node_features or "rgb")
 
 
 def equalise(pixels: np.ndarray) -> np.ndarray:

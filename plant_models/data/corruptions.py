@@ -9,7 +9,7 @@ from PIL import Image, ImageFilter
 
 
 @dataclass(frozen=True)
-class Degradation:
+class Corruption:
     apply: Callable[[Image.Image, float], Image.Image]
     amounts: tuple[float, ...]  # from mild to severe
     unit: str
@@ -36,9 +36,9 @@ def _compress(picture: Image.Image, quality: float) -> Image.Image:
     return Image.open(file).convert("RGB")
 
 
-DEGRADATIONS = {
-    "blur": Degradation(_blur, (0.25, 0.5, 1), "Gaussian deviation, % of the side"),
-    "dim light": Degradation(_dim, (70, 50, 30), "brightness, %"),
-    "colour cast": Degradation(_warm, (5, 10, 20), "red up and blue down, %"),
-    "JPEG": Degradation(_compress, (60, 30, 10), "quality"),
+CORRUPTIONS = {
+    "blur": Corruption(_blur, (0.25, 0.5, 1), "Gaussian deviation, % of the side"),
+    "dim light": Corruption(_dim, (70, 50, 30), "brightness, %"),
+    "colour cast": Corruption(_warm, (5, 10, 20), "red up and blue down, %"),
+    "JPEG": Corruption(_compress, (60, 30, 10), "quality"),
 }

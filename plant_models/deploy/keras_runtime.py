@@ -1,0 +1,39 @@
+"""A run's own Keras model, and the function from a batch to answers that every export is traced from."""
+
+from typing import Any
+
+from plant_models import backend
+from plant_models.architectures.networks import load_network, with_features
+from plant_models.deploy.runtime import Runtime
+from plant_models.evaluation.calibration import Calibration
+from plant_models.runs import Run, RunLike, open_run
+
+
+def load_model(run: RunLike) -> Any:
+    """A run's `keras.Model`: from RGB in 0..255, preprocessed as `run.preprocessing` says, to logits."""
+    run = open_run(run)
+    return load_network(run.model_file, run.settings.model)
+
+
+def keras_network(run: Run, model: Any) -> Runtime:
+    network = backend.compiled(with_features(model, run.spec), model)
+    return lambda batch: network({tensor.name: batch[tensor.name] for tensor in model.inputs})
+
+
+def answering(run: Run, model: Any) -> Runtime:
+    """From a batch's tensors to its answers."""
+    network, calibration = with_features(model, run.spec), Calibration.of(run)
+    return lambda batch: calibration.postprocess(network(batch), backend.keras.ops)
+
+
+def traced_on_pixels(model: Any, function: Runtime, photos: int | None) -> Any:
+    """`function` as a TensorFlow function of `prepared`, a batch of uint8 pictures."""
+    spec = backend.tf.TensorSpec((photos, *model.input.shape[1:]), "uint8", "prepared")
+    return backend.tf.function(lambda prepared: function({"image": prepared}), input_signature=[spec], autograph=False)
+
+
+def weights_holder(model: Any) -> Any:
+    """Tracks only the variables, so that loading an export needs no Keras."""
+    holder = backend.tf.Module()
+    holder.weights = [variable.value for variable in model.variables]
+    return holder

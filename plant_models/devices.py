@@ -1,0 +1,62 @@
+"""The machine and the libraries that a run was made with."""
+
+import os
+import platform
+import shutil
+import subprocess
+import sys
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+
+_LIBRARIES = (
+    "plant-models", "keras", "tensorflow", "jax", "numpy", "pillow", "scikit-learn", "scikit-image", "spektral",
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Device:
+    backend: str
+    name: str
+    gpus: int
+    cores: int
+    bfloat16: bool  # whether the hardware multiplies in bfloat16
+
+
+def unused_gpu(device: Device) -> str:
+    """Why this machine's NVIDIA GPU cannot be used, or "" if it can, if it was hidden, or if there is none."""
+    program = shutil.which("nvidia-smi")
+    if device.gpus or not program or os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return ""
+    listing = subprocess.run([program, "-L"], capture_output=True, text=True)
+    said = (listing.stdout + listing.stderr).strip().partition("\n")[0]
+    if listing.returncode:
+        return f"nvidia-smi finds no working GPU: {said}"
+    installed = " ".join(package.name or "" for package in metadata.distributions())
+    if device.backend == "jax":
+        cause = "JAX lacks a CUDA plug-in that suits the driver. Install one as JAX's manual describes"
+    elif sys.platform == "win32":
+        cause = "TensorFlow uses no GPU on Windows itself. Run this under WSL 2"
+    elif "nvidia-cudnn" not in installed:
+        cause = 'the CUDA libraries are not installed. Run pip install ".[cuda]" in the plant-models folder'
+    else:
+        cause = (
+            "TensorFlow cannot start CUDA on it, which an old driver often causes. For its own reason, run: "
+            "python -c \"import tensorflow as tf; tf.config.list_physical_devices('GPU')\""
+        )
+    return f"{said.partition(' (UUID')[0]} is not used, because {cause}."
+
+
+def library_versions() -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for name in _LIBRARIES:
+        with suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(name)
+    return versions
+
+
+def cpu_facts() -> dict[str, str]:
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    return {name.strip(): value.strip() for name, _, value in (line.partition(":") for line in lines)}

@@ -1,0 +1,57 @@
+"""Watching a run as it trains: progress, estimates, a loss that is no number, and the user's own callbacks."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import numpy as np
+
+from plant_models.console import duration, log
+from plant_models.errors import PlantModelsError
+
+
+def require_finite(value: float) -> None:
+    if not np.isfinite(value):
+        raise PlantModelsError("The loss is no longer a number. Train again with a lower --learning-rate.")
+
+
+def announce(row: dict[str, float], epochs: int, stage_end: int) -> None:
+    left = f", {duration((stage_end - row['epoch']) * row['seconds'])} left" if row["epoch"] < stage_end else ""
+    log.info(
+        f"Epoch {row['epoch']}/{epochs}: loss {row['loss']:.3f}, accuracy {row['accuracy']:.1%}; "
+        f"validation loss {row['val_loss']:.3f}, accuracy {row['val_accuracy']:.1%} ({duration(row['seconds'])}{left})"
+    )
+
+
+class StepMonitor(keras.callbacks.Callback):
+    """Moves the progress bar, stops at a NaN, gives an early estimate, and passes each step on to `callbacks`."""
+
+    # The first steps include compiling.
+    _TIMED_FROM, _TIMED_TO = 2, 6
+
+    def __init__(
+        self, advance: Callable[[int], None], epochs: range, steps: int, callbacks: keras.callbacks.CallbackList
+    ) -> None:
+        super().__init__()
+        self.advance, self.epochs, self.steps, self.callbacks = advance, epochs, steps, callbacks
+        self.done = 0
+        self.began = 0.0
+
+    def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
+        for callback in self.callbacks.callbacks:
+            callback.on_train_batch_begin(batch, logs)
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        for callback in self.callbacks.callbacks:
+            callback.on_train_batch_end(batch, logs)
+        self.advance(1)
+        self.done += 1
+        if self.done in (self._TIMED_FROM, self._TIMED_TO) or self.done % 50 == 0:
+            require_finite(float(logs["loss"]))
+        if self.done == self._TIMED_FROM:
+            self.began = time.perf_counter()
+        elif self.done == self._TIMED_TO:
+            each = (time.perf_counter() - self.began) / (self._TIMED_TO - self._TIMED_FROM)
+            estimate = duration(each * self.steps * len(self.epochs))
+            log.info(f"Training to the end of epoch {self.epochs.stop} will take about {estimate}.")
