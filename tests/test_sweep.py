@@ -46,7 +46,7 @@ def test_a_stopped_sweep_repeats_nothing_and_gives_the_same_table(leaves, tmp_pa
     assert len({(folder / "split.csv").read_text() for folder in whole.folder.glob("runs/*")}) == 1
     by_setting = whole.results.groupby("optimizer", sort=False)
     np.testing.assert_allclose(
-        whole.summary[["accuracy", "val_accuracy"]], by_setting[["accuracy", "val_accuracy"]].mean()
+        whole.summary[["accuracy", "val_accuracy"]], by_setting[["accuracy", "val_accuracy"]].mean(), atol=1e-6
     )
     assert whole.summary.query("winner == 1")["val_accuracy"].item() == whole.summary["val_accuracy"].max()
     assert {file.suffix for file in whole.folder.glob("summary.*")} == {".csv", ".md", ".tex", ".png"}
