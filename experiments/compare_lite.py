@@ -21,7 +21,7 @@ from plant_models.data.dataset import prepare_dataset, split_dataset
 from plant_models.data.sources import Source
 from plant_models.evaluation.comparison import mean_interval, verdict
 from plant_models.files import atomic, read_arrays
-from plant_models.workflows.sweep_summary import correct_on_test, groups_of
+from plant_models.workflows.contenders import tested_photos
 
 OURS, RIVAL = "plantxvit-lite", "timm MobileNetV3-Large"
 
@@ -52,8 +52,8 @@ def compare(study: Study) -> None:
     if study.rivals and not study.folds:
         runs = [done.run(name) for name in done.results.query("status == 'ok'")["run"]]
         rivals = [rival_of(study, run, study.rivals) for run in runs]
-        ours, theirs = np.stack([correct_on_test(run) for run in runs]), np.stack([each["correct"] for each in rivals])
-        groups = groups_of(runs[0], correct_on_test(runs[0]).index)
+        ours = np.stack([tested_photos(run)["correct"] for run in runs])
+        theirs, groups = np.stack([each["correct"] for each in rivals]), tested_photos(runs[0])["group"].to_numpy()
         row = {name: np.mean([each[name] for each in rivals]) for name in ("val_accuracy", "seconds", "epochs")}
         row |= dict(zip(("accuracy_low", "accuracy_high"), mean_interval(theirs, groups), strict=True))
         row |= {"runs": len(runs), "accuracy": theirs.mean(), "accuracy_std": pd.Series(theirs.mean(axis=1)).std()}

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from plant_models.deploy.predictor import Predictor
     from plant_models.runs import Run
     from plant_models.workflows.audit import Audit, audit
+    from plant_models.workflows.compare import Comparison, compare
     from plant_models.workflows.evaluate import evaluate
     from plant_models.workflows.explain import explain
     from plant_models.workflows.export import Export, export
@@ -29,7 +30,7 @@ __version__ = "0.4.0"
 __all__ = [
     "Audit", "Export", "PlantModelsError", "Predictor", "Run", "Sweep", "audit", "cache_folder", "cache_sizes",
     "clear_cache", "evaluate", "explain", "export", "predict", "score_heatmaps", "serve", "sweep", "train",
-    "Datasets", "build_model", "datasets", "load_model", "register_layers",
+    "Datasets", "build_model", "datasets", "load_model", "register_layers", "Comparison", "compare",
 ]  # fmt: skip
 
 _COMMANDS = ("audit", "evaluate", "explain", "export", "predict", "score_heatmaps", "serve", "sweep", "train")
@@ -37,6 +38,7 @@ _HOMES = {
     **{name: f"workflows.{name}" for name in _COMMANDS},
     **{name: f"workflows.{name.lower()}" for name in ("Audit", "Export", "Sweep")},
     **dict.fromkeys(("cache_folder", "cache_sizes", "clear_cache"), "data.cache"),
+    **dict.fromkeys(("Comparison", "compare"), "workflows.compare"),
     "Predictor": "deploy.predictor",
     "Run": "runs",
     **dict.fromkeys(("Datasets", "build_model", "datasets"), "workflows.notebook"),

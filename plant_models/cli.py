@@ -99,24 +99,35 @@ def evaluate(
     run: RunFolder,
     data: Annotated[str | None, Argument(help="Other labelled photos. Default: the run's test split.")] = None,
     out: Annotated[Path | None, Option(help="Default: RUN/evaluations/NAME.")] = None,
+    renamed: Annotated[
+        list[str] | None, Option("--map", metavar="THEIRS=OURS", help="Score a class of DATA as one of the model's.")
+    ] = None,
     figures: Figures = True,
     robustness: Annotated[bool, Option(help="Also test under blur, dim light, a colour cast and JPEG.")] = True,
     own_layers: OwnLayers = None,
     **options: Any,
 ) -> None:
     """Score a run on its test split or on other photos."""
-    _print_metrics(api.evaluate(run, data, out, figures=figures, robustness=robustness, **given(options)))
+    classes: dict[str, str] = {}
+    for theirs, ours in key_values(renamed, "--map THEIRS=OURS, as in --map 'Apple scab=scab'"):
+        if classes.setdefault(theirs, ours) != ours:
+            raise PlantModelsError(f"--map gives {theirs!r} two classes. Leave one out.")
+    _print_metrics(api.evaluate(run, data, out, map=classes, figures=figures, robustness=robustness, **given(options)))
 
 
 @app.command()
 def predict(
     model: RunOrExport,
-    photos: PhotoPaths,
+    photos: Annotated[list[str], Argument(help="Photos, folders of photos, or a table of photo names.")],
     csv: Annotated[Path | None, Option(help="Write every class's probability to this file.")] = None,
+    photo_column: Annotated[str | None, Option(help="The table's column that names the photo.")] = None,
+    sheet: Annotated[str | None, Option(help="The sheet of a workbook that holds the table.")] = None,
     own_layers: OwnLayers = None,
 ) -> None:
     """Name the disease in each photo."""
-    table = api.predict(model, photos, csv)
+    from plant_models.workflows.predict import own_columns
+
+    table = own_columns(api.predict(model, photos, csv, photo_column=photo_column, sheet=sheet))
     answered = table[table["status"] != "error"]
     if csv:
         print(f"Wrote {len(table)} rows to {csv}; {(table['status'] == 'unsure').sum()} are unsure.")
@@ -183,6 +194,15 @@ def sweep(
 
 
 @app.command()
+def compare(
+    runs: Annotated[list[Path], Argument(help="Two or more folders that train or sweep wrote.")],
+    out: Annotated[Path | None, Option(help="A folder for the tables and the plot.")] = None,
+) -> None:
+    """Compare finished runs on the test photos that they share."""
+    _print_summary(api.compare(runs, out))
+
+
+@app.command()
 def export(
     run: RunFolder,
     format: Annotated[str, Option(help=f"{', '.join(FORMATS)}.")] = "savedmodel",
@@ -237,11 +257,16 @@ def print_run(run: "api.Run") -> None:
     print(f"Report: {report}" if report.exists() else f"Run: {run.folder}")
 
 
-def print_sweep(done: "api.Sweep") -> None:
+def _print_summary(done: "api.Sweep | api.Comparison") -> None:
     from plant_models.reporting.tables import readable
 
     print(done.title, readable(done.summary, done.varied).to_string(index=False), done.verdict, sep="\n")
-    print(f"Tables and plot: {done.folder}")
+    if done.folder:
+        print(f"Tables and plot: {done.folder}")
+
+
+def print_sweep(done: "api.Sweep") -> None:
+    _print_summary(done)
     if len(failed := done.results[done.results["status"] == "failed"]):
         listing = "".join(f"\n  {run}: {error}" for run, error in zip(failed["run"], failed["error"], strict=True))
         raise PlantModelsError(f"{len(failed)} runs failed; the same command tries them again:{listing}")

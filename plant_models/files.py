@@ -20,6 +20,7 @@ from plant_models.errors import PlantModelsError
 
 # A spreadsheet runs a cell that starts with one of these. The apostrophe is here so that escaping can be undone.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
+_NEGATIVE_NUMBER = re.compile(r"-[0-9]+([.,][0-9]+)?")  # such as a latitude, which is no formula
 _PARTIAL = ".partial-"
 
 
@@ -113,8 +114,10 @@ def read_arrays(path: Path) -> dict[str, np.ndarray]:
 
 def write_table(path: Path, table: pd.DataFrame) -> None:
     """Writes a CSV. Text that a spreadsheet would run gets a leading apostrophe."""
-    escaped = {name: table[name].map(_escape) for name in table.select_dtypes(exclude="number")}
-    write_text(path, table.assign(**escaped).to_csv(index=False, float_format="%.7g", lineterminator="\n"))
+    escaped, header = table.copy(), [_escape(name) for name in table]
+    for name in table.select_dtypes(exclude="number"):
+        escaped[name] = table[name].map(_escape)
+    write_text(path, escaped.to_csv(index=False, header=header, float_format="%.7g", lineterminator="\n"))
 
 
 def read_table(path: Path) -> pd.DataFrame:
@@ -132,4 +135,5 @@ def _damaged(path: Path) -> PlantModelsError:
 
 
 def _escape(cell: object) -> object:
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
+    runs = isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) and not _NEGATIVE_NUMBER.fullmatch(cell)
+    return f"'{cell}" if runs else cell

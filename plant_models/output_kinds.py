@@ -13,15 +13,16 @@ RUN_START = ("config.json", "split.csv", "photos.npz")
 SCORES = ("metrics.csv", "per_class.csv", "predictions.csv", "confidence.csv", "calibration.csv", "embedding.npz")
 RUN_RESULTS = ("model.keras", "history.csv", "calibration.npz", *SCORES)
 FIGURES = ("curves", "confusion_matrix", "roc", "reliability", "coverage", "tsne", "umap", "robustness")
-REPORT_FIGURES = ("report.html", *(f"figures/{name}.png" for name in FIGURES))
+REPORT_FIGURES = ("report.html", *(f"figures/{name}.{kind}" for name in FIGURES for kind in ("png", "pdf")))
 REPORT = (*REPORT_FIGURES, "heatmaps/class_[0-9][0-9]*_*.png", "heatmaps/error_[0-9].png")
 RUN = (*RUN_START, *RUN_RESULTS, *REPORT)
 EVALUATION_TABLES = (*SCORES, "seen_in_training.csv", "robustness.csv")
 AUDIT = (
     "report.html", "classes.csv", "unreadable.csv", "copies.csv", "two_labels.csv", "across_split.csv", "shortcut.csv",
 )  # fmt: skip
-SWEEP = ("results.csv", "summary.csv", "summary.md", "summary.tex", "summary.png")
-HEATMAP_SCORES = ("scores.csv", "per_photo.csv", "curves.csv", "scores.png", "curves.png")
+SUMMARY = ("summary.csv", "summary.md", "summary.tex", "summary.png", "summary.pdf")
+SWEEP = ("results.csv", *SUMMARY)
+HEATMAP_SCORES = ("scores.csv", "per_photo.csv", "curves.csv", "scores.png", "curves.png", "scores.pdf", "curves.pdf")
 
 PREDICTION_COLUMNS = ["path", "label", "confidence", "status", "error"]
 HEATMAP_COLUMNS = ["path", "method", "label", "confidence", "explained", "file", "status", "error", "unsure"]

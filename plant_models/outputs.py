@@ -23,7 +23,7 @@ from plant_models.output_kinds import files_matching, recognised
 _RECORD = ".plant-models-{}.json"
 _STAGING = "staging"
 # These have a folder to themselves. Other outputs may lie among the user's photos.
-_WHOLE_FOLDERS = ("run", "sweep", "evaluation", "audit")
+_WHOLE_FOLDERS = ("run", "sweep", "evaluation", "audit", "comparison")
 
 
 class Outputs:
@@ -165,7 +165,7 @@ def refuse_occupied(folder: Path, kind: str) -> None:
 
 
 def is_output_folder(folder: Path) -> bool:
-    """Whether `folder` is a run, a sweep, an evaluation or an audit."""
+    """Whether `folder` is a run, a sweep, an evaluation, an audit or a comparison."""
     return any((folder / name).exists() for kind in _WHOLE_FOLDERS for name in Outputs(folder, kind).files)
 
 

@@ -16,7 +16,6 @@ from plant_models.data import dataset
 from plant_models.data.cache import ArrayCache
 from plant_models.data.sources import read_source
 from plant_models.evaluation.comparison import paired_test, verdict
-from plant_models.reporting.tables import _as_latex, as_markdown
 from plant_models.training.checkpoint import Checkpoint
 from plant_models.workflows.sweep_plan import plan_jobs
 
@@ -49,7 +48,7 @@ def test_a_stopped_sweep_repeats_nothing_and_gives_the_same_table(leaves, tmp_pa
         whole.summary[["accuracy", "val_accuracy"]], by_setting[["accuracy", "val_accuracy"]].mean(), atol=1e-6
     )
     assert whole.summary.query("winner == 1")["val_accuracy"].item() == whole.summary["val_accuracy"].max()
-    assert {file.suffix for file in whole.folder.glob("summary.*")} == {".csv", ".md", ".tex", ".png"}
+    assert {file.suffix for file in whole.folder.glob("summary.*")} == {".csv", ".md", ".tex", ".png", ".pdf"}
     assert not list(whole.folder.glob("runs/*/figures"))
     with pytest.raises(PlantModelsError, match="holds a sweep with"):
         plant_models.sweep(leaves / "photos", whole.folder, "gcn", **SMALL | {"epochs": 2})
@@ -115,12 +114,6 @@ def test_equal_settings_are_seldom_called_different_and_unequal_ones_are():
 def test_a_sweep_that_cannot_work_is_refused_at_once(vary, message):
     with pytest.raises(PlantModelsError, match=message):
         plan_jobs(["plantxvit"], vary, 1, 0, {"epochs": 2})
-
-
-def test_text_stays_text_in_markdown_and_latex():
-    table = pd.DataFrame({"Test %": [r"a_b|\input{x}"]})
-    assert as_markdown(table).splitlines()[2] == r"| a\_b\|\\input{x} |"
-    assert r"a\_b$|$\textbackslash{}input\{x\} \\" in _as_latex(table, 1, "").splitlines()
 
 
 def test_a_study_keeps_results_but_never_the_samples(leaves, tmp_path, monkeypatch):

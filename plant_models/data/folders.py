@@ -68,10 +68,10 @@ def read_label_file(file: Path, options: DataOptions) -> pd.DataFrame:
     """The same table from the one file that the user named."""
     if others := [other.name for other in _label_files([file.parent]) if other != file and _is_table(other)]:
         log.info(f"Only {file.name} is read, not {some(others)}. To use a split in several files, name their folder.")
-    return read_label_tables(open_label_file(file, PhotoFinder(_photo_root(file)), options))
+    return read_label_tables(open_label_file(file, PhotoFinder(photo_root(file)), options))
 
 
-def _photo_root(file: Path) -> Path:
+def photo_root(file: Path) -> Path:
     """The folder below which a label file's photos lie."""
     apart = file.parent.name.casefold() in _TABLE_FOLDERS and not any(photos_under(file.parent))
     return file.parent.parent if apart else file.parent
@@ -122,7 +122,7 @@ def _open(files: list[Path], root: Path, options: DataOptions) -> tuple[list[Lab
     for file in files:
         part = part_named(file.stem) or (part_named(file.parent.name) if file.parent != root else "")
         try:
-            opened = open_label_file(file, finder(_photo_root(file)), options, part)
+            opened = open_label_file(file, finder(photo_root(file)), options, part)
             if "submission" in words(file.stem) or any(map(_holds_predictions, opened)):
                 log.info(f"{file} is not used, since it holds predictions and not labels.")
             else:

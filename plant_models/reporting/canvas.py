@@ -13,12 +13,14 @@ from plant_models.files import atomic
 
 # Without `parse_math`, a class name with two dollar signs stays text.
 _STYLE: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False, "legend.frameon": False}
+# Publishers refuse the default, Type 3 fonts.
+_STYLE["pdf.fonttype"] = 42
 _MARKERS = "os^DvP*X<>"
 
 
 @contextmanager
 def figure(file: Path, title: str, width: float, height: float) -> Iterator[Figure]:
-    """A figure that is saved when the block ends."""
+    """A figure that is saved when the block ends: as `file`, a PNG, and as a PDF beside it."""
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         drawing = Figure((width, height), dpi=130, layout="constrained")
@@ -26,6 +28,10 @@ def figure(file: Path, title: str, width: float, height: float) -> Iterator[Figu
         yield drawing
         with atomic(file) as partial:
             drawing.savefig(partial, pil_kwargs={"compress_level": 3})
+        drawing.set_layout_engine("none")  # it is laid out already, and that is most of the work
+        with atomic(file.with_suffix(".pdf")) as partial:
+            # Without a date, the same plot is the same file.
+            drawing.savefig(partial, metadata={"CreationDate": None})
 
 
 def series_style(index: int) -> dict[str, Any]:

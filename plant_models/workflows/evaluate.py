@@ -1,5 +1,7 @@
 """`evaluate`: a run's model on its test split, or on other labelled photos."""
 
+import shlex
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
@@ -29,6 +31,7 @@ def evaluate(
     data: Data | None = None,
     out: str | Path | None = None,
     *,
+    map: Mapping[str, str] | None = None,
     figures: bool = True,
     robustness: bool = True,
     **columns: Unpack[DataOptions],
@@ -42,6 +45,7 @@ def evaluate(
             The default is the run's test split.
         out: Where to write. The default is `evaluations/NAME` in the run's folder, with a number where other
             photos have that name.
+        map: The model's class for each of the data's that is named otherwise, as in `{"Apple scab": "scab"}`.
         figures: Draw the figures, the heatmaps and the report.
         robustness: Also score up to 200 of the photos under blur, dim light, a colour cast and JPEG compression.
     """
@@ -51,6 +55,8 @@ def evaluate(
     notes: list[str] = []
     seen = pd.DataFrame()
     if data is None:
+        if map:
+            raise PlantModelsError("--map renames the classes of other photos. Name them as DATA, or leave it out.")
         try:
             root, table = own_photos(run, ("test",))
         except PhotosGone as gone:
@@ -64,7 +70,8 @@ def evaluate(
             write_report(run, root)
         dataset = prepare_dataset(Source(run.data["name"], run.data["location"], root, table), run.preprocessing)
     else:
-        dataset = prepare_dataset(_in_model_classes(read_source(data, **columns), run, notes), run.preprocessing)
+        source = _in_model_classes(read_source(data, **columns), run, map or {}, notes)
+        dataset = prepare_dataset(source, run.preprocessing)
         dataset, seen = _without_seen(dataset, run, notes)
 
     default = run.folder / "evaluations" / ("test" if data is None else dataset.source.name)
@@ -86,23 +93,45 @@ def evaluate(
     return read_table(folder / "metrics.csv").set_index("split")
 
 
-def _in_model_classes(source: Source, run: Run, notes: list[str]) -> Source:
+def _in_model_classes(source: Source, run: Run, renamed: Mapping[str, str], notes: list[str]) -> Source:
     table = source.table
     if (table["split"] == "test").any():
         table = table[table["split"] == "test"]
         notes.append(f"{source.name} has a test part of its own, and only that is scored.")
-    known = {class_key(name): name for name in run.classes}
+    known = _class_map(source, run, renamed)
+    notes += [f"Photos of {theirs!r} are scored as {known[class_key(theirs)]!r}." for theirs in renamed]
     labels = table["label"].map(lambda label: known.get(class_key(label)))
     if unknown := sorted(set(table["label"][labels.isna()])):
+        remedy = f"To match a class with one of the model's, add --map {shlex.quote(f'{unknown[0]}=CLASS')}."
         if labels.isna().all():
             raise PlantModelsError(
                 f"No class in {source.location} ({some(unknown)}) is one of the model's ({some(run.classes, 20)}). "
-                "Rename them to match."
+                f"{remedy}"
             )
         notes.append(
-            f"{labels.isna().sum()} photos are left out, since the model has no class {some(map(repr, unknown))}."
+            f"{labels.isna().sum()} photos are left out, since the model has no class {some(map(repr, unknown))}. "
+            f"{remedy}"
         )
     return replace(source, table=table.assign(label=labels, split="test")[labels.notna()].reset_index(drop=True))
+
+
+def _class_map(source: Source, run: Run, renamed: Mapping[str, str]) -> dict[str, str]:
+    """The model's class for each `class_key` that has one."""
+    ours, theirs = {class_key(name): name for name in run.classes}, sorted(set(source.table["label"]))
+    mapped: dict[str, str] = {}
+    for old, new in renamed.items():
+        if class_key(old) not in map(class_key, theirs):
+            raise PlantModelsError(
+                f"--map names {old!r}, but {source.location} has no such class. Write --map THEIRS=OURS, where THEIRS "
+                f"is one of {some(theirs, 40)}."
+            )
+        if not (name := ours.get(class_key(new))):
+            raise PlantModelsError(
+                f"--map names {new!r}, but the model has no such class. Choose from {some(run.classes, 40)}."
+            )
+        if mapped.setdefault(class_key(old), name) != name:
+            raise PlantModelsError(f"--map gives {old!r} two classes. Leave one out.")
+    return ours | mapped
 
 
 def _without_seen(dataset: Dataset, run: Run, notes: list[str]) -> tuple[Dataset, pd.DataFrame]:

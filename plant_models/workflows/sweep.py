@@ -19,7 +19,7 @@ from plant_models.files import write_json, write_table
 from plant_models.output_kinds import SWEEP
 from plant_models.outputs import Outputs, refuse_occupied
 from plant_models.registry import ModelLike
-from plant_models.reporting.tables import write_summary
+from plant_models.reporting.tables import title_of, write_summary
 from plant_models.runs import FORMAT_VERSION, Run, is_finished, is_run, read_record
 from plant_models.settings import Settings, data_options
 from plant_models.training.estimate import estimate_seconds
@@ -46,7 +46,7 @@ class Sweep:
         return Run.open(self.folder / "runs" / name)
 
     def save_summary(self) -> None:
-        """Writes `summary` as .csv, .md, .tex and .png."""
+        """Writes `summary` as .csv, .md, .tex, .png and .pdf."""
         with Outputs(self.folder, "sweep").writing() as stage:
             write_summary(self.summary, self.varied, self.title, self.verdict, stage)
 
@@ -110,13 +110,12 @@ def sweep(
     results = pd.DataFrame([result_row(job, runs.get(job.name), errors.get(job.name, "")) for job in jobs])
     with Outputs(folder, "sweep").writing() as stage:
         write_table(stage / "results.csv", results)
-    summary, verdict = summarise(jobs, runs, results)
+    summary, verdict = summarise(jobs, runs)
     if summary.empty:
         error = next(filter(None, errors.values()))
         raise PlantModelsError(f"No setting finished; {folder / 'results.csv'} has the errors. The first: {error}")
     varied = list(jobs[0].varied)
-    title = f"{', '.join(summary['model'].unique())} on {source.name} ({', '.join(summary['recipe'].unique())})"
-    made = Sweep(folder, title, varied, results, summary, verdict)
+    made = Sweep(folder, title_of(summary), varied, results, summary, verdict)
     made.save_summary()
     return made
 
