@@ -183,6 +183,9 @@ def sweep(
     vary: Annotated[list[str] | None, Option(help="A setting and its values, as in optimizer=sgd,adam.")] = None,
     seeds: Seeds = 3,
     folds: Folds = 0,
+    hold_out: Annotated[
+        str | None, Option(metavar="COLUMN", help="Test on each value of this column, such as site or season, in turn.")
+    ] = None,
     ray: Ray = None,
     **options: Any,
 ) -> None:
@@ -190,6 +193,7 @@ def sweep(
     values: dict[str, list[str]] = {}
     for name, listed in key_values(vary, "--vary KEY=VALUES, as in --vary patch-size=3,5"):
         values.setdefault(name.replace("-", "_"), []).extend(listed.split(","))
+    options["hold_out"] = hold_out
     print_sweep(api.sweep(data, out, model, values, seeds=seeds, folds=folds, ray=ray, **given(options)))
 
 
@@ -237,7 +241,7 @@ def audit(
 ) -> None:
     """Check labelled photos for unreadable files, copies, clashing labels and shortcuts."""
     done = api.audit(data, out, **given(options))
-    print(*done.summary, f"Report: {done.folder / 'report.html'}", sep="\n")
+    print(*filter(None, [*done.summary, done.shortcut]), f"Report: {done.folder / 'report.html'}", sep="\n")
 
 
 @app.command()
@@ -257,16 +261,18 @@ def print_run(run: "api.Run") -> None:
     print(f"Report: {report}" if report.exists() else f"Run: {run.folder}")
 
 
-def _print_summary(done: "api.Sweep | api.Comparison") -> None:
+def _print_summary(done: "api.Sweep | api.Comparison", held_out: "pd.DataFrame | None" = None) -> None:
     from plant_models.reporting.tables import readable
 
     print(done.title, readable(done.summary, done.varied).to_string(index=False), done.verdict, sep="\n")
+    if held_out is not None:
+        print(readable(held_out, [*done.varied, "held_out"]).to_string(index=False))
     if done.folder:
         print(f"Tables and plot: {done.folder}")
 
 
 def print_sweep(done: "api.Sweep") -> None:
-    _print_summary(done)
+    _print_summary(done, done.held_out)
     if len(failed := done.results[done.results["status"] == "failed"]):
         listing = "".join(f"\n  {run}: {error}" for run, error in zip(failed["run"], failed["error"], strict=True))
         raise PlantModelsError(f"{len(failed)} runs failed; the same command tries them again:{listing}")

@@ -55,7 +55,8 @@ def key_values(texts: list[str] | None, form: str) -> list[tuple[str, str]]:
 def _data_flags() -> Iterator[tuple[str, Any]]:
     for name, hint in get_type_hints(DataOptions, include_extras=True).items():
         kind, text = get_args(hint)
-        yield name, Annotated[kind | None, Option(help=text)]
+        if name != "hold_out":  # only a sweep can use it
+            yield name, Annotated[kind | None, Option(help=text)]
 
 
 def _with_flags(command: Command, flags: dict[str, Any]) -> Command:

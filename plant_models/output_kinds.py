@@ -21,7 +21,8 @@ AUDIT = (
     "report.html", "classes.csv", "unreadable.csv", "copies.csv", "two_labels.csv", "across_split.csv", "shortcut.csv",
 )  # fmt: skip
 SUMMARY = ("summary.csv", "summary.md", "summary.tex", "summary.png", "summary.pdf")
-SWEEP = ("results.csv", *SUMMARY)
+HELD_OUT = ("held_out.csv", "held_out.md", "held_out.tex")
+SWEEP = ("results.csv", *SUMMARY, *HELD_OUT)
 HEATMAP_SCORES = ("scores.csv", "per_photo.csv", "curves.csv", "scores.png", "curves.png", "scores.pdf", "curves.pdf")
 
 PREDICTION_COLUMNS = ["path", "label", "confidence", "status", "error"]
@@ -39,6 +40,11 @@ def files_matching(folder: Path, patterns: tuple[str, ...]) -> list[str]:
 
 def recognised(folder: Path, kind: str) -> list[str]:
     """The files in `folder` that look like our output of that kind. Whether they were edited cannot be told."""
+    # These have always come with a record, so without one they are the user's.
+    return [name for name in _looking_ours(folder, kind) if not name.endswith(".pdf") and name not in HELD_OUT]
+
+
+def _looking_ours(folder: Path, kind: str) -> list[str]:
     match kind:
         case "run" if _is_record(folder / "config.json", "preparation") or _holds(folder, "split.csv", "photos.npz"):
             return files_matching(folder, RUN)

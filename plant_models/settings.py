@@ -25,6 +25,7 @@ class DataOptions(TypedDict, total=False):
         str, "The column that names photos of one leaf, plant or field, which stay together; or none."
     ]
     split_column: Annotated[str, "The column that says train, val or test; or none."]
+    hold_out: Annotated[str, "The column for site or season. Each of its values is the test part in turn."]
     sheet: Annotated[str, "The sheet of a workbook that holds the labels."]
     class_folders: Annotated[
         str, "Which folders name the classes in a layout such as crop/disease: outer, inner or both."

@@ -89,13 +89,13 @@ def split_dataset(dataset: Dataset, settings: Settings) -> Dataset:
     split = assign_splits(dataset.table, settings.split_seed, settings.folds, settings.fold)
     table = dataset.table.assign(split=split)
     # Only a split that the user gave can part near-duplicates.
-    leaked = (split == "test") & table["copy"].isin(table["copy"][split != "test"])
+    leaked = (split == "test") & table["copy"].isin(table["copy"][split.isin(["train", "val"])])
     if leaked.sum() == (split == "test").sum():
         raise PlantModelsError(
             f"Every test photo in {dataset.source.location} is a copy of a training or validation photo, so nothing "
             "is left to test the model on. Give other test photos, or remove them to have some chosen for you."
         )
-    return replace(dataset, table=table, leaked=list(table["path"][leaked])).subset(~leaked)
+    return replace(dataset, table=table, leaked=list(table["path"][leaked])).subset(~leaked & (split != ""))
 
 
 def _model_input(picture: Image.Image, preprocessing: Preprocessing) -> dict[str, np.ndarray]:

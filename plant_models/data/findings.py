@@ -10,10 +10,14 @@ from plant_models.data import borders
 from plant_models.data.cache import build_once, key_of
 from plant_models.data.dataset import Dataset
 from plant_models.data.groups import description_store
+from plant_models.data.hold_out import values_of
 from plant_models.errors import some
+from plant_models.files import read_table, write_table
 
-# The border is a shortcut when it goes this share of the way from chance to a perfect score.
-_SERIOUS_SHORTCUT = 1 / 3
+# The border gives a class away when its AUC is two standard errors above this, which is halfway from chance to perfect.
+_TELLING_AUC = 0.75
+# Small classes cannot show that alone. Together they do, where mean recall goes this share of the way from chance to 1.
+_TELLING_RECALL = 1 / 3
 _FEWEST_FOR_SHORTCUT = 60
 # Public sets whose photos share leaves, by a pattern in the name of the set, the class or the file.
 _SHARED_LEAVES = (
@@ -36,19 +40,44 @@ class Findings:
     copies: pd.DataFrame  # every photo that has a copy; `copy` numbers the sets
     two_labels: pd.DataFrame  # the copies whose set has several labels
     across_split: pd.DataFrame  # photos whose copies or group are in several splits
-    border_accuracy: float  # NaN where there are too few photos to tell
+    borders: pd.DataFrame  # `border_scores` by class; NaN where there are too few photos to tell
     chance: float
     leaked: list[str]  # test photos that were left out as copies of training photos
     shared_leaves: str  # a warning, where the photos are known to need groups and have none
+    held_out: str  # which site or season the test photos are, if they are one
 
     @property
-    def shortcut(self) -> bool:
-        return self.border_accuracy > self.chance + _SERIOUS_SHORTCUT * (1 - self.chance)
+    def border_accuracy(self) -> float:
+        return self.borders["recall"].mean()
+
+    @property
+    def shortcuts(self) -> list[str]:
+        """The classes that the border gives away, the clearest first."""
+        auc = self.borders["auc"].sort_values(ascending=False, kind="stable")
+        telling = auc - 2 * self.borders["auc_error"][auc.index] > _TELLING_AUC
+        if self.border_accuracy > self.chance + _TELLING_RECALL * (1 - self.chance):
+            telling |= auc >= min(_TELLING_AUC, auc.max())
+        return list(auc.index[telling])
+
+    @property
+    def shortcut_warning(self) -> str:
+        if not (names := self.shortcuts):
+            return ""
+        return (
+            f"The photos of {some(map(repr, names), 10)} can be told from the others by their outer edge alone, which "
+            f"is mostly background. Shown only the edges of a photo of {names[0]!r} and of another class, a simple "
+            f"check picks the right one {self.borders['auc'][names[0]]:.0%} of the time; blind guessing gets 50%. They "
+            "may come from another place, season or camera. A model can learn that instead of the disease, so its "
+            "scores here may be too high. Photograph every class in the same conditions, and test on photos taken "
+            "elsewhere."
+        )
 
     @property
     def serious(self) -> list[str]:
         """What a reader of the scores should know, a sentence or two each."""
-        sentences = [f"{len(self.unreadable)} unreadable photos were left out."] if self.unreadable else []
+        sentences = [self.shortcut_warning, self.held_out]
+        if self.unreadable:
+            sentences.append(f"{len(self.unreadable)} unreadable photos were left out.")
         if len(self.two_labels):
             sentences.append(
                 f"{len(self.two_labels)} photos are copies filed under different labels: "
@@ -65,15 +94,7 @@ class Findings:
                 "divided them between training, validation and testing. That can make the scores look better than "
                 f"they are: {some(self.across_split['path'], 4)}."
             )
-        if self.shared_leaves:
-            sentences.append(self.shared_leaves)
-        if self.shortcut:
-            sentences.append(
-                f"The class can be guessed {self.border_accuracy:.0%} of the time from the outer edge of each photo, "
-                f"which is mostly background; blind guessing gets {self.chance:.0%}. A model may learn the background "
-                "or the light instead of the disease, so test it on photos taken elsewhere."
-            )
-        return sentences
+        return list(filter(None, [*sentences, self.shared_leaves]))
 
 
 def examine(dataset: Dataset) -> Findings:
@@ -88,11 +109,22 @@ def examine(dataset: Dataset) -> Findings:
         sets_with_several("copy", "path"),
         sets_with_several("copy", "label"),
         sets_with_several("group", "part"),
-        _border_accuracy(dataset),
+        _border_scores(dataset),
         1 / len(dataset.classes),
         dataset.leaked,
         _shared_leaves(dataset),
+        _held_out(dataset),
     )
+
+
+def _held_out(dataset: Dataset) -> str:
+    tested = values_of(dataset.table[dataset.table["split"] == "test"])
+    if not tested:
+        return ""
+    sentence = f"The test photos are those of {tested[0]!r}, which was held out of training."
+    if related := len(dataset.source.table) - len(dataset.unreadable) - len(dataset.table):
+        sentence += f" {related} other photos were left out too, as their copies or from their groups."
+    return sentence
 
 
 def _shared_leaves(dataset: Dataset) -> str:
@@ -107,16 +139,17 @@ def _shared_leaves(dataset: Dataset) -> str:
     return ""
 
 
-def _border_accuracy(dataset: Dataset) -> float:
+def _border_scores(dataset: Dataset) -> pd.DataFrame:
     # In order of content, which is as good as random, and the same number at most from each class.
     distinct = dataset.table.sort_values(["digest", "label"]).drop_duplicates("copy")
     rows = distinct.groupby("label").head(-(-borders.MAX_PHOTOS // len(dataset.classes)))[["digest", "label", "group"]]
-    if len(rows) < _FEWEST_FOR_SHORTCUT or len(dataset.classes) < 2:
-        return np.nan
+    classes = pd.Index(sorted(set(rows["label"])), name="class")
+    if len(rows) < _FEWEST_FOR_SHORTCUT or len(classes) < 2:
+        return pd.DataFrame(np.nan, classes, ["recall", "auc", "auc_error"])
 
     def measure(file: Path) -> None:
         store = description_store()
         colours = np.stack([store.read(digest, "border") for digest in rows["digest"]])
-        np.save(file, borders.border_accuracy(colours, rows["label"].to_numpy(str), rows["group"].to_numpy(str)))
+        write_table(file, borders.border_scores(colours, rows["label"].to_numpy(str), rows["group"].to_numpy(str)))
 
-    return float(np.load(build_once(f"borders/{key_of(rows.to_numpy().tolist())}.npy", measure)))
+    return read_table(build_once(f"borders/{key_of(rows.to_numpy().tolist())}.csv", measure)).set_axis(classes)

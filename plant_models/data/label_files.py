@@ -11,6 +11,7 @@ from plant_models.console import log
 from plant_models.data.annotations import read_annotations
 from plant_models.data.class_names import class_key, is_placeholder
 from plant_models.data.headers import part_named
+from plant_models.data.hold_out import HOLD_OUT
 from plant_models.data.label_columns import label_columns, only_column, read_labels
 from plant_models.data.photo_names import PhotoFinder, is_file_name, part_of_folder, photo_column, photo_columns
 from plant_models.data.split_columns import NONE, group_column, may_name_groups, read_groups, read_parts, split_columns
@@ -23,6 +24,7 @@ _REMEDIES = {
     "label": "Give each photo one row; for a leaf with two diseases, write both in one cell, as in 'rust+scab'.",
     "group": "Give each photo one group.",
     "split": "Put each photo in one part of the split.",
+    HOLD_OUT: "Give each photo one value in the column that is held out.",
 }
 
 
@@ -68,10 +70,12 @@ class LabelTable:
 
     def rows(self, columns: list[str]) -> pd.DataFrame:
         """`COLUMNS` for each row that has a photo, with the labels in `columns`, if any."""
-        taken = [self.photo_column, *columns, *self._split_columns]
+        taken = [self.photo_column, *columns, *self._split_columns, *self._picked(HOLD_OUT)]
         group = group_column(self.table, taken, self._option("group_column"))
         rows = pd.DataFrame({"file": self.photos, "label": self.labels(columns) if columns else ""}, dtype=object)
         rows = rows.assign(group=read_groups(self.table, group) if group else "", split=self._given_parts)
+        for name in self._picked(HOLD_OUT):
+            rows[HOLD_OUT] = self.table.values(name)
         if columns and len(lost := self.table.cells[self.photo_column][self.photos.isna()]):
             log.warning(f"{self}: {len(lost)} rows have no photo and are left out: {some(map(repr, lost))}")
         rows = rows[self.photos.notna()]
@@ -94,11 +98,11 @@ class LabelTable:
     def _taken(self) -> list[str]:
         groups = [name for name in self.table.cells if may_name_groups(self.table, name)]
         photos = [name for name, cells in self.table.cells.items() if any(map(is_file_name, cells.head(20)))]
-        return [self.photo_column, *photos, *self._split_columns, *groups, *self._picked("group_column")]
+        return [self.photo_column, *photos, *self._split_columns, *groups, *self._picked("group_column", HOLD_OUT)]
 
     @cached_property
     def _split_columns(self) -> list[str]:
-        taken = [self.photo_column, *self._picked("label_column", "group_column")]
+        taken = [self.photo_column, *self._picked("label_column", "group_column", HOLD_OUT)]
         return split_columns(self.table, taken, self._option("split_column"))
 
     @cached_property
@@ -158,10 +162,11 @@ def read_label_tables(tables: Sequence[LabelTable]) -> pd.DataFrame:
 
 def merged(parts: Sequence[pd.DataFrame], source: str) -> pd.DataFrame:
     """One row for each labelled photo, from all that `parts` say about it."""
-    said: dict[str, dict[Path, str]] = {column: {} for column in _REMEDIES}
+    said: dict[str, dict[Path, str]] = {name: {} for name in _REMEDIES if any(name in part for part in parts)}
     for column, values in said.items():
         disputed = []
-        for photo, value in (row for part in parts for row in zip(part["file"], part[column], strict=True) if row[1]):
+        saying = [part for part in parts if column in part]
+        for photo, value in (row for part in saying for row in zip(part["file"], part[column], strict=True) if row[1]):
             earlier = values.setdefault(photo, value)
             if earlier != value and class_key(earlier) != class_key(value):
                 if is_placeholder(earlier):
@@ -171,7 +176,7 @@ def merged(parts: Sequence[pd.DataFrame], source: str) -> pd.DataFrame:
         if disputed:
             raise PlantModelsError(f"{source}: rows disagree about {some(disputed)}. {_REMEDIES[column]}")
     rows = [(photo, *(values.get(photo, "") for values in said.values())) for photo in said["label"]]
-    photos = pd.DataFrame(rows, columns=COLUMNS, dtype=object)
+    photos = pd.DataFrame(rows, columns=["file", *said], dtype=object)
     return photos.assign(split=photos["split"].replace("", "train")) if photos["split"].any() else photos
 
 

@@ -16,6 +16,7 @@ from plant_models.data.class_names import class_key as class_key
 from plant_models.data.class_names import classes_of
 from plant_models.data.digests import file_digest, file_digests
 from plant_models.data.folders import read_folder, read_label_file
+from plant_models.data.hold_out import HOLD_OUT, with_values
 from plant_models.errors import PlantModelsError
 from plant_models.settings import SAMPLE, DataOptions
 
@@ -52,7 +53,9 @@ def read_source(data: Data, **options: Unpack[DataOptions]) -> Source:
     table["path"] = [os.path.relpath(file, root).replace(os.sep, "/") for file in table.pop("file")]
     if 0 < (ungrouped := (table["group"] == "").sum()) < len(table):
         log.warning(f"{ungrouped} photos have no group, so each counts as a group of its own. Fill in merged cells.")
-    table = table[["path", "label", "group", "split"]].sort_values("path", ignore_index=True)
+    if "hold_out" in options:
+        table = with_values(table, options["hold_out"], data)
+    table = table.filter(["path", "label", "group", "split", HOLD_OUT]).sort_values("path", ignore_index=True)
     return Source(source_name(data), location, root, table)
 
 

@@ -11,6 +11,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
+from plant_models.data.hold_out import HOLD_OUT, held_out_split
 from plant_models.errors import PlantModelsError, some
 
 SHARES = {"train": 0.7, "val": 0.1, "test": 0.2}
@@ -86,14 +87,17 @@ def assign_splits(photos: pd.DataFrame, seed: int, folds: int = 0, fold: int = 0
     """`train`, `val` or `test` for each row of a table with `label`, `anchor` and `split` columns.
 
     Splits that the user gave are kept, and the missing ones are cut from their training photos. With `folds`,
-    all photos are divided into that many folds and number `fold` is the test split.
+    all photos are divided into that many folds and number `fold` is the test split. Where the table has values to
+    hold out, those are the folds, and a photo that would leak into the test split gets no split.
     """
 
     def divide(rows: pd.DataFrame, shares: Mapping[str, float]) -> list[str]:
         return stratified_group_split(list(rows["label"]), list(rows["anchor"]), shares, seed) if len(rows) else []
 
     split = photos["split"].replace("", "train")
-    if folds:
+    if HOLD_OUT in photos:
+        split = held_out_split(photos, folds, fold)
+    elif folds:
         names = divide(photos, {str(k): 1.0 for k in range(folds)})
         split = pd.Series(["test" if name == str(fold) else "train" for name in names], photos.index)
     shares = {name: share for name, share in SHARES.items() if name == "train" or not (split == name).any()}

@@ -43,6 +43,7 @@ METRICS = {
 # The columns that a reader sees, where the summary has them.
 _SHOWN = {
     "runs": _Column("Runs", ".0f"),
+    "test_photos": _Column("Photos", ",.0f"),
     "train_accuracy": _Column("Training %", ".1f", 100),
     "val_accuracy": _Column("Validation %", ".1f", 100),
     **METRICS,
@@ -95,11 +96,17 @@ def title_of(summary: pd.DataFrame) -> str:
 def write_summary(summary: pd.DataFrame, varied: list[str], title: str, verdict: str, folder: Path) -> None:
     """Writes `summary` as .csv, .md, .tex, .png and .pdf."""
     bold = " The best is in bold." if len(summary) > 1 else ""
-    write_tables(summary, varied, f"{title}. {_LEGEND}{bold}", verdict, folder / "summary", _best(summary))
+    _write_tables(summary, varied, f"{title}. {_LEGEND}{bold}", verdict, folder / "summary", _best(summary))
     _plot(summary, varied, title, folder / "summary.png")
 
 
-def write_tables(
+def write_held_out(scores: pd.DataFrame, varied: list[str], title: str, folder: Path) -> None:
+    caption = f"{title}, tested on each held-out value in turn. {_LEGEND}"
+    note = "The mean counts each value alike, however many photos it has. The SD is over the seeds."
+    _write_tables(scores, [*varied, "held_out"], caption, note, folder / "held_out")
+
+
+def _write_tables(
     scores: pd.DataFrame, varied: list[str], caption: str, note: str, stem: Path, bold: pd.DataFrame | None = None
 ) -> None:
     """Writes .csv, .md and .tex. `bold` marks cells by their heading."""

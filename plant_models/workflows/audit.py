@@ -12,6 +12,7 @@ from plant_models.data.findings import Findings, examine
 from plant_models.data.photos import read_photo
 from plant_models.data.preprocessing import STANDARD_SIZE
 from plant_models.data.sources import Data, read_source
+from plant_models.errors import some
 from plant_models.files import write_table
 from plant_models.inputs import Preprocessing
 from plant_models.output_kinds import AUDIT
@@ -30,6 +31,7 @@ class Audit:
     folder: Path
     summary: list[str]
     tables: dict[str, pd.DataFrame]  # each CSV, by name
+    shortcut: str  # in plain words, where the background gives a class away
 
 
 def audit(data: Data, out: str | Path | None = None, **columns: Unpack[DataOptions]) -> Audit:
@@ -45,14 +47,14 @@ def audit(data: Data, out: str | Path | None = None, **columns: Unpack[DataOptio
     photos = [source.location, given_fingerprint(dataset)]
     outputs = folder_for("audit", out, Path("runs") / f"audit-{source.name}", photos)
     outputs.check(AUDIT)
-    with outputs.writing(outdated=outputs.files, last="report.html", about={"data": photos}) as stage:
-        summary, tables = _write_audit(dataset, stage)
-    return Audit(outputs.folder, summary, tables)
-
-
-def _write_audit(dataset: Dataset, folder: Path) -> tuple[list[str], dict[str, pd.DataFrame]]:
-    source = dataset.source
     found = examine(dataset)
+    with outputs.writing(outdated=outputs.files, last="report.html", about={"data": photos}) as stage:
+        summary, tables = _write_audit(dataset, found, stage)
+    return Audit(outputs.folder, summary, tables, found.shortcut_warning)
+
+
+def _write_audit(dataset: Dataset, found: Findings, folder: Path) -> tuple[list[str], dict[str, pd.DataFrame]]:
+    source = dataset.source
     tables = _tables(dataset, found)
     for name, table in tables.items():
         write_table(folder / f"{name}.csv", table)
@@ -87,7 +89,11 @@ def _tables(dataset: Dataset, found: Findings) -> dict[str, pd.DataFrame]:
         "copies": found.copies[["copy", *listed]].assign(exact=found.copies["digest"].duplicated(keep=False)),
         "two_labels": found.two_labels[["copy", *listed]],
         "across_split": found.across_split[["group", *listed]],
-        "shortcut": pd.DataFrame([{"border_accuracy": found.border_accuracy, "chance": found.chance}]),
+        "shortcut": found.borders.reset_index().assign(
+            shortcut=found.borders.index.isin(found.shortcuts),
+            border_accuracy=found.border_accuracy,
+            chance=found.chance,
+        ),
     }
 
 
@@ -99,6 +105,8 @@ def _summary(dataset: Dataset, found: Findings) -> list[str]:
     border = f"{found.border_accuracy:.0%}, where chance is {found.chance:.0%}"
     if pd.isna(found.border_accuracy):
         border = "too few photos or classes to tell"
+    elif found.shortcuts:
+        border += f"; a likely shortcut for {some(map(repr, found.shortcuts), 10)}"
     return [
         f"{len(table):,} photos in {len(sizes)} classes, from {sizes.min():,} in {sizes.idxmin()!r} "
         f"to {sizes.max():,} in {sizes.idxmax()!r}",
@@ -106,7 +114,7 @@ def _summary(dataset: Dataset, found: Findings) -> list[str]:
         f"Copies of another photo: {exact} exact, and {table['copy'].duplicated().sum() - exact} altered",
         f"Photos whose copy has another label: {len(found.two_labels)}",
         f"Related photos (copies, a burst or one group) divided between training, validation and testing: {across}",
-        f"Class guessed from the outer edge of each photo: {border}{'; a likely shortcut' if found.shortcut else ''}",
+        f"Class guessed from the outer edge of each photo: {border}",
     ]
 
 

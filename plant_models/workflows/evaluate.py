@@ -88,7 +88,7 @@ def evaluate(
         if robustness:
             write_table(stage / "robustness.csv", robustness_table(Predictor.of_network(run, network), dataset))
         if figures:
-            draw_report(run, stage, stage, dataset.source.root, notes)
+            draw_report(run, stage, stage, dataset.source.root, run.notes if data is None else notes)
     log.info(f"Wrote {folder}")
     return read_table(folder / "metrics.csv").set_index("split")
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from plant_models.data.cache import key_of
 from plant_models.data.dataset import Dataset
+from plant_models.data.hold_out import HOLD_OUT
 from plant_models.errors import PlantModelsError
 from plant_models.runs import Run
 
@@ -55,7 +56,7 @@ def on_split_of(run: Run, dataset: Dataset) -> Dataset:
 
 
 def _as_given(dataset: Dataset) -> pd.DataFrame:
-    given = dataset.source.table[["path", "group", "split"]]
+    given = dataset.source.table.filter(["path", "group", "split", HOLD_OUT])
     table = dataset.table[["path", "digest", "label"]].merge(given, on="path").sort_values("path")
     return table.map(_as_written).set_index("path")
 

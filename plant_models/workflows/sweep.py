@@ -12,6 +12,7 @@ from plant_models.architectures.networks import architecture_of
 from plant_models.config_files import with_config
 from plant_models.console import duration, log
 from plant_models.data.dataset import Dataset, prepare_dataset, split_dataset
+from plant_models.data.hold_out import values_of
 from plant_models.data.sources import Data, Source, read_source
 from plant_models.devices import Device
 from plant_models.errors import PlantModelsError
@@ -19,7 +20,7 @@ from plant_models.files import write_json, write_table
 from plant_models.output_kinds import SWEEP
 from plant_models.outputs import Outputs, refuse_occupied
 from plant_models.registry import ModelLike
-from plant_models.reporting.tables import title_of, write_summary
+from plant_models.reporting.tables import title_of, write_held_out, write_summary
 from plant_models.runs import FORMAT_VERSION, Run, is_finished, is_run, read_record
 from plant_models.settings import Settings, data_options
 from plant_models.training.estimate import estimate_seconds
@@ -28,7 +29,7 @@ from plant_models.workflows.cluster import Runner, runner_for
 from plant_models.workflows.fitting import Fitting
 from plant_models.workflows.stored_split import has_split, is_same_data, on_split_of
 from plant_models.workflows.sweep_plan import Job, plan_jobs, with_own_folders
-from plant_models.workflows.sweep_summary import result_row, summarise
+from plant_models.workflows.sweep_summary import held_out_table, result_row, summarise
 from plant_models.workflows.train import train_source
 
 
@@ -40,6 +41,7 @@ class Sweep:
     results: pd.DataFrame  # a row for each run
     summary: pd.DataFrame  # a row for each setting
     verdict: str
+    held_out: pd.DataFrame | None = None  # with `hold_out`: each setting's scores on each value, and their mean
 
     def run(self, name: str) -> Run:
         """The run that the `run` column of `results` names."""
@@ -49,6 +51,8 @@ class Sweep:
         """Writes `summary` as .csv, .md, .tex, .png and .pdf."""
         with Outputs(self.folder, "sweep").writing() as stage:
             write_summary(self.summary, self.varied, self.title, self.verdict, stage)
+            if self.held_out is not None:
+                write_held_out(self.held_out, self.varied, self.title, stage)
 
 
 def sweep(
@@ -74,13 +78,17 @@ def sweep(
         folds: Cross-validate with this many folds, so that every photo is tested once.
         ray: The address of a Ray cluster to run on.
         config: A TOML file of settings, or a run's `config.json`. What is varied comes before it.
-        options: Settings that all runs share.
+        options: Settings that all runs share. `hold_out="site"` tests on each value of that column in turn.
     """
     varied = [name.replace("-", "_") for name in vary or {}]
     model, options = with_config(config, model, options, leaving_out=[*varied, "folds", "fold"])
     models = model.split(",") if isinstance(model, str) else [model] if callable(model) else model
     jobs = plan_jobs(models, vary or {}, seeds, folds, options)
     source = read_source(data, **data_options(options))
+    if values := values_of(source.table):
+        if folds:
+            raise PlantModelsError("--hold-out and --folds each decide the test photos. Leave one out.")
+        jobs = plan_jobs(models, vary or {}, seeds, len(values), options)
     folder = Path(out)
     Outputs(folder, "sweep").check(SWEEP)
     jobs = with_own_folders(jobs, folder / "runs")
@@ -96,6 +104,8 @@ def sweep(
         _refuse_other_recipes(folder, {folders[name]: each for name, each in settings.items()}, adding=bool(pending))
         if unsplit := [settings[job.name] for job in pending if settings[job.name].fold not in stored]:
             _refuse_other_split(folder, dataset, unsplit[0], stored)
+            for fold in range(len(values)):  # one value that cannot be held out would leave no summary
+                split_dataset(dataset, replace(unsplit[0], fold=fold))
         if not (folder / "sweep.json").exists():
             with Outputs(folder, "sweep").writing() as stage:
                 write_json(stage / "sweep.json", {"format_version": FORMAT_VERSION, **record})
@@ -107,15 +117,15 @@ def sweep(
             log.info(f"Run {done} of {len(pending)}, {name}: {f'failed. {error}' if error else 'done'}")
 
     runs = {name: Run.open(path) for name, path in folders.items() if not errors.get(name)}
-    results = pd.DataFrame([result_row(job, runs.get(job.name), errors.get(job.name, "")) for job in jobs])
+    results = pd.DataFrame([result_row(job, runs.get(job.name), errors.get(job.name, ""), values) for job in jobs])
     with Outputs(folder, "sweep").writing() as stage:
         write_table(stage / "results.csv", results)
     summary, verdict = summarise(jobs, runs)
     if summary.empty:
         error = next(filter(None, errors.values()))
         raise PlantModelsError(f"No setting finished; {folder / 'results.csv'} has the errors. The first: {error}")
-    varied = list(jobs[0].varied)
-    made = Sweep(folder, title_of(summary), varied, results, summary, verdict)
+    varied, held_out = list(jobs[0].varied), held_out_table(jobs, runs, values) if values else None
+    made = Sweep(folder, title_of(summary), varied, results, summary, verdict, held_out)
     made.save_summary()
     return made
 
