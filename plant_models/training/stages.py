@@ -70,13 +70,13 @@ def make_training_model(
         store, stem = features, None
     inputs = _placeholders(gather(store, digests[:1]))
 
-    def forward(batch: dict[str, Any], augment: Callable[[Any], Any] = lambda x: x) -> Any:
+    def forward(batch: dict[str, Any], augment: Callable[[Any], Any] = lambda x: x, **mode: bool) -> Any:
         if settings.preprocessing.kind is GRAPH:
             return head(inputs_for(head, batch))
         x = batch["features"] if "features" in batch else batch["image"]
         x = augment(x) if augment_pixels else x
         x = x if stem is None else stem(x)
-        return head(x if augment_pixels else augment(x))
+        return head(x if augment_pixels else augment(x), **mode)
 
     if settings.augmentation in ("none", "edges"):
         model = keras.Model(inputs, forward(inputs))
@@ -86,7 +86,8 @@ def make_training_model(
         patch = patch_pixels if augment_pixels else settings.patch_size or 1
         layer = Augment(settings.augmentation, patch, keep_size=network.input.shape[1] is not None)
         model = keras.Model(inputs | {"draws": draws}, forward(inputs, lambda x: layer(x, draws)))
-    return TrainingModel(store, model, compiled(forward, network), frozen)
+    # Left to their default, augmentation layers in a user's network would act on validation photos too.
+    return TrainingModel(store, model, compiled(lambda batch: forward(batch, training=False), network), frozen)
 
 
 def _cut(network: keras.Model, frozen_through: str | None) -> tuple[keras.Model | None, keras.Model]:
