@@ -193,8 +193,8 @@ def sweep(
     values: dict[str, list[str]] = {}
     for name, listed in key_values(vary, "--vary KEY=VALUES, as in --vary patch-size=3,5"):
         values.setdefault(name.replace("-", "_"), []).extend(listed.split(","))
-    options["hold_out"] = hold_out
-    print_sweep(api.sweep(data, out, model, values, seeds=seeds, folds=folds, ray=ray, **given(options)))
+    options |= {"hold_out": hold_out, "folds": folds or None}
+    print_sweep(api.sweep(data, out, model, values, seeds=seeds, ray=ray, **given(options)))
 
 
 @app.command()

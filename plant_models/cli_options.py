@@ -8,7 +8,7 @@ from typing import Annotated, Any, get_args, get_type_hints
 from typer import Option
 
 from plant_models.errors import PlantModelsError
-from plant_models.settings import SETTINGS, TYPES, DataOptions
+from plant_models.settings import SETTINGS, TYPES, DataOptions, parse_setting
 
 Command = Callable[..., None]
 
@@ -42,7 +42,7 @@ def given(options: dict[str, Any]) -> dict[str, Any]:
             raise PlantModelsError(f"--set cannot take {name!r}. Choose from {', '.join(sorted(SETTINGS))}.")
         if name in used:
             raise PlantModelsError(f"{name} is given twice. Leave one out.")
-        used[name] = value
+        used[name] = parse_setting(name, value)
     return used
 
 
