@@ -1,6 +1,7 @@
 """Converting a network to LiteRT."""
 
 import json
+import re
 import zipfile
 from contextlib import suppress
 from pathlib import Path
@@ -16,14 +17,21 @@ from plant_models.deploy.formats import CARD, RECORD
 from plant_models.deploy.keras_runtime import traced_on_pixels, weights_holder
 from plant_models.deploy.quantisation import with_8_bit_weights
 from plant_models.deploy.runtime import Runtime
+from plant_models.errors import PlantModelsError
 from plant_models.spec import ModelSpec
 
 
 def convert(model: Any, function: Runtime) -> bytes:
     # One photo at a time: with fixed shapes, the fast kernels take the whole network.
     traced = traced_on_pixels(model, function, photos=1).get_concrete_function()
+    converter = backend.tf.lite.TFLiteConverter.from_concrete_functions([traced], weights_holder(model))
     with held_output():
-        return backend.tf.lite.TFLiteConverter.from_concrete_functions([traced], weights_holder(model)).convert()
+        try:
+            return converter.convert()
+        except Exception as error:  # caught in here, so that the converter's pages of output stay held
+            lacking = re.search(r"TF Select ops: (.*)", str(error))
+            reason = f"it lacks {lacking[1]}" if lacking else str(error)[:300]
+    raise PlantModelsError(f"LiteRT cannot run this network ({reason}). Export it with --format savedmodel.")
 
 
 def write(model: Any, answer: Runtime, record: dict[str, Any], file: Path) -> None:
