@@ -94,7 +94,9 @@ def _step(node: Any) -> Step:
 
     def apply(inputs: list[Tensor]) -> Tensor:
         arguments, keywords = node.arguments.fill_in(dict(zip(sources, inputs, strict=True)))
-        return node.operation(*arguments, **keywords)
+        # Left to their default, Keras's augmentation layers would act as in training.
+        mode = {"training": False} if isinstance(node.operation, keras.Layer) else {}
+        return node.operation(*arguments, **mode | keywords)
 
     return Step(node.operation, list(node.input_tensors), list(node.outputs), apply)
 

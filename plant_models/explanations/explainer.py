@@ -32,9 +32,8 @@ class ExplainedModel:
     preprocessing: Preprocessing
     layer: str | None = None  # for Grad-CAM, in place of the spec's
     seed: int = 0
-    runtime: Callable[[Arrays], Any] | None = (
-        None  # a faster way to the same logits, while the weights stay as they are
-    )
+    # A faster way to the same logits, while the weights stay as they are.
+    runtime: Callable[[Arrays], Any] | None = None
 
     def __post_init__(self) -> None:
         self.graph = LayerGraph(self.network)
@@ -46,7 +45,7 @@ class ExplainedModel:
 
     @cached_property
     def _logits(self) -> Callable[[Any], np.ndarray]:
-        return compiled(self.network)
+        return compiled(lambda inputs: self.network(inputs, training=False), self.network)
 
     def logits_of(self, pictures: Iterable[np.ndarray]) -> np.ndarray:
         """The logits for altered copies of preprocessed pixels."""

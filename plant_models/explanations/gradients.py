@@ -27,7 +27,7 @@ class _TargetLogit:
         self.target = tf.Variable(0, trainable=False)
 
     def __call__(self, images: Any) -> Any:
-        logit = tf.gather(self.model(images), self.target, axis=1)[:, None]
+        logit = tf.gather(self.model(images, training=False), self.target, axis=1)[:, None]
         if not self.as_probabilities:
             return logit
         # SmoothGrad differentiates -log(p). For this p, that is exactly minus the logit's gradient.

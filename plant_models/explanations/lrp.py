@@ -87,16 +87,18 @@ def layers_without_rule(graph: LayerGraph) -> list[str]:
             rule = _propagation(step)
             if rule is None and type(step.layer) not in _LINEAR:
                 lacking.append(step.layer.name)
-            reached.update(step.sources[: {_absorbed: 0, _unchanged: 1}.get(rule)])  # type: ignore[arg-type]
+            if rule is not _absorbed:
+                reached.update(step.sources[:1] if rule is _unchanged else step.sources)
     return lacking
 
 
 def _propagation(step: Step) -> PropagationRule | None:
     layer = step.layer
     if isinstance(layer, layers.Multiply):
-        # Features times a smaller gate. Of two equal factors, neither can be held constant.
-        shapes = [tensor.shape for tensor in step.symbolic_inputs]
-        return _unchanged if len(shapes) == 2 and shapes[0] == step.output.shape != shapes[1] else None
+        # Features times a gate, which has one cell or is smaller. Of two like factors, neither can be held constant.
+        features, gate, *others = (tensor.shape for tensor in step.symbolic_inputs)
+        is_gate = gate[1:-1] == (1, 1) or gate != features
+        return _unchanged if is_gate and features == step.output.shape and not others else None
     if isinstance(layer, layers.MultiHeadAttention) and len(set(step.sources)) > 1:
         return None
     return next((rule for kind, rule in _PROPAGATION.items() if isinstance(layer, kind)), None)
@@ -104,7 +106,8 @@ def _propagation(step: Step) -> PropagationRule | None:
 
 def _pass_back(step: Step, rule: Rule | None, forward: ForwardPass, relevance: Tensor) -> tuple[Tensor, list[Tensor]]:
     if rule:
-        return relevance, [rule(forward.shared("linear", dict)[id(step)], relevance)]
+        linear: dict[int, Linear] = forward.shared("linear", dict)
+        return relevance, [rule(linear[id(step)], relevance)]
     propagate = _propagation(step)
     if propagate is None:
         raise PlantModelsError(
