@@ -7,7 +7,8 @@ import sys
 import sysconfig
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache, wraps
+from dataclasses import fields
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from traceback import extract_tb
@@ -15,17 +16,19 @@ from types import ModuleType
 from typing import Any
 
 import keras
+import numpy as np
 
 from plant_models.architectures.architecture import TUNED, Architecture
 from plant_models.architectures.graph_walk import LayerGraph
 from plant_models.errors import PlantModelsError
 from plant_models.registry import ModelLike
-from plant_models.settings import Settings
+from plant_models.settings import ModelSettings, Settings
 from plant_models.spec import ModelSpec
 
 _RECIPE = TUNED | {"learning_rate": 1e-3, "batch_size": 16, "augmentation": "strong", "weights": "random"}
 # The network brings its own weights and may not suit half precision or XLA.
 _RECIPES = {"quick": _RECIPE | {"epochs": 15, "precision": "float32"}, "full": _RECIPE | {"epochs": 40, "xla": False}}
+_SHAPE_SETTINGS = {each.name for each in fields(ModelSettings) if each.default is None}
 _WIDEST_EMBEDDING = 4096
 _FORM = "def build(class_count, image_size), which returns a Keras model from RGB in 0..255 to logits"
 
@@ -33,10 +36,8 @@ _FORM = "def build(class_count, image_size), which returns a Keras model from RG
 def user_architecture(model: ModelLike) -> Architecture:
     if isinstance(model, str):
         file, _, function = model.rpartition(":") if ".py:" in model else (model, "", "")
-        if not Path(file).is_file():
-            raise PlantModelsError(f"{file} does not exist. Give --model as FILE.py:FUNCTION.")
-        code = Path(file).read_bytes()
-        build = getattr(_imported(Path(file).resolve(), code), function, None)
+        module, code = _load(Path(file))
+        build = getattr(module, function, None)
         if not callable(build):
             raise PlantModelsError(f"{file} has no function {function!r}. Give FILE.py:FUNCTION, for a {_FORM}.")
         name = f"{Path(file).name}:{function}"
@@ -58,8 +59,7 @@ def register_layers(*layers: type | str | Path) -> None:
         if isinstance(each, type):
             _register([each])
         else:
-            file = Path(str(each).partition(".py:")[0].removesuffix(".py") + ".py")
-            _imported(file.resolve(), file.read_bytes())
+            _load(Path(str(each).partition(".py:")[0].removesuffix(".py") + ".py"))
 
 
 def describe(model: keras.Model, settings: Settings) -> ModelSpec:
@@ -94,6 +94,16 @@ def _source_of(function: Callable[..., Any]) -> bytes:
     return text.encode()
 
 
+def _load(file: Path) -> tuple[ModuleType, bytes]:
+    """The file's module, with its layers registered, and its code."""
+    if not file.is_file():
+        raise PlantModelsError(f"{file} does not exist. Give --model as FILE.py:FUNCTION.")
+    code = file.read_bytes()
+    module = _imported(file.resolve(), code)
+    _register(vars(module).values())
+    return module, code
+
+
 @cache
 def _imported(file: Path, code: bytes) -> ModuleType:
     """`code` is part of the key, so that a notebook sees an edit."""
@@ -106,7 +116,6 @@ def _imported(file: Path, code: bytes) -> ModuleType:
             exec(compile(code, file, "exec"), vars(module))
     finally:
         sys.path.remove(str(file.parent))
-    _register(vars(module).values())
     return module
 
 
@@ -120,8 +129,7 @@ def _register(objects: Iterable[Any]) -> None:
 def _checked(build: Callable[..., Any], name: str) -> Callable[..., keras.Model]:
     """`build`, with its input named `image`. What would fail after training fails here, before it."""
 
-    @wraps(build)
-    def checked(class_count: int, image_size: int = 224, **arguments: Any) -> keras.Model:
+    def checked(class_count: int, image_size: int, **arguments: Any) -> keras.Model:
         with _their_error(f"{name} failed"):
             network = build(class_count, image_size, **arguments)
             if not isinstance(network, keras.Model):
@@ -130,17 +138,42 @@ def _checked(build: Callable[..., Any], name: str) -> Callable[..., keras.Model]
             model = keras.Model(image, network(image), name="user_model")
         if [tensor.shape for tensor in model.outputs] != [(None, class_count)]:
             raise PlantModelsError(f"{name} gives {model.output_shape}, not {class_count} logits. Write a {_FORM}.")
-        steps = [step for step in LayerGraph(model).steps if step.layer]
-        last = steps[-1].layer
-        if "softmax" in f"{type(last).__name__} {getattr(last, 'activation', '')}".lower():
-            raise PlantModelsError(f"{name} ends in a softmax. Remove it: the network must give logits.")
+        with _their_error(f"{name} cannot be run"):
+            if _gives_probabilities(model):
+                raise PlantModelsError(f"{name} ends in a softmax. Remove it: the network must give logits.")
+        if any(isinstance(layer, keras.layers.Lambda) for layer in model._flatten_layers()):
+            raise PlantModelsError(
+                f"{name} has a Lambda layer, which cannot be loaded safely. Write a subclass of keras.Layer, or use "
+                "keras.ops on the tensor itself."
+            )
         _register(type(layer) for layer in model._flatten_layers())
         with TemporaryDirectory() as scratch, _their_error(f"{name} cannot be saved and safely loaded again"):
             model.save(file := Path(scratch, "model.keras"))
             keras.saving.load_model(file, safe_mode=True)
         return model
 
+    checked.__signature__ = _signature(build)  # type: ignore[attr-defined]
     return checked
+
+
+def _signature(build: Callable[..., Any]) -> inspect.Signature:
+    """The settings that `build` is given. Its other arguments, such as its own `weights`, keep their defaults."""
+    shaping = [
+        each.replace(kind=each.KEYWORD_ONLY)
+        for each in list(inspect.signature(build).parameters.values())[2:]
+        if each.name in _SHAPE_SETTINGS and (each.default in (None, each.empty) or np.isscalar(each.default))
+    ]
+    return inspect.Signature([inspect.Parameter("image_size", inspect.Parameter.KEYWORD_ONLY), *shaping])
+
+
+def _gives_probabilities(model: keras.Model) -> bool:
+    """By its last layer or, since a subclassed model shows none, by its answer."""
+    last = [step.layer for step in LayerGraph(model).steps if step.layer][-1]
+    if "softmax" in f"{type(last).__name__} {getattr(last, 'activation', '')}".lower():
+        return True
+    answer = model(np.full((1, *model.input.shape[1:]), 128, np.float32), training=False)
+    values = keras.ops.convert_to_numpy(keras.ops.cast(answer, "float32"))
+    return bool(values.min() >= 0 and abs(values.sum() - 1) < 1e-5)
 
 
 @contextmanager

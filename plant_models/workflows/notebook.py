@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from plant_models import backend
-from plant_models.architectures.networks import architecture_of, build_network, finish_network
+from plant_models.architectures.networks import architecture_of, build_network
 from plant_models.data.batches import gather, shapes_of, without_autotuning
 from plant_models.data.cache import ArrayCache
 from plant_models.data.dataset import prepare_dataset, split_dataset
 from plant_models.data.sources import Data, read_source
+from plant_models.errors import PlantModelsError
 from plant_models.registry import ModelLike
 from plant_models.settings import Settings, data_options, parse_options
 from plant_models.tasks import SingleLabel, Task
@@ -42,10 +43,13 @@ def build_model(model: ModelLike, class_count: int, **settings: Any) -> Any:
         >>> build_model("plantxvit", 4, image_size=224, patch_size=5).count_params()
         850500
     """
+    if not isinstance(class_count, int | np.integer) or class_count < 1:
+        raise PlantModelsError(f"class_count must be a number such as len(data.classes), not {class_count!r}.")
     # Python's generator follows `keras.utils.set_random_seed`.
     resolved = _settings(model, {"seed": random.randrange(2**31), **settings})
     architecture = architecture_of(model)
-    return finish_network(architecture, resolved, build_network(architecture, resolved, class_count))
+    network = build_network(architecture, resolved, int(class_count))
+    return architecture.reparameterise(network, resolved) if architecture.reparameterise else network
 
 
 def datasets(data: Data, model: ModelLike = "plantxvit", **settings: Any) -> Datasets:
@@ -70,7 +74,7 @@ def datasets(data: Data, model: ModelLike = "plantxvit", **settings: Any) -> Dat
 def _settings(model: ModelLike, settings: dict[str, Any]) -> Settings:
     architecture = architecture_of(model)
     recipe = "paper" if "paper" in architecture.recipes else "quick"
-    options = {"recipe": recipe, "precision": "float32", **parse_options(settings)}
+    options = {"recipe": recipe, **parse_options(settings), "precision": "float32"}
     return resolve(architecture, options, backend.current_device())
 
 
