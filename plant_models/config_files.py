@@ -4,12 +4,12 @@ import tomllib
 from collections.abc import Collection, Mapping
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, get_type_hints
 
 from plant_models.errors import PlantModelsError
 from plant_models.registry import MODELS
 from plant_models.runs import Run
-from plant_models.settings import SETTINGS, data_options, parse_options
+from plant_models.settings import SETTINGS, DataOptions, data_options, parse_options
 
 DEFAULT_MODEL = "plantxvit"
 
@@ -21,6 +21,8 @@ def with_config(
     if config is None:
         return model or DEFAULT_MODEL, parse_options(options)
     file = Path(config)
+    if not file.exists():
+        raise PlantModelsError(f"{file} does not exist. Give --config a TOML file, or a run's config.json.")
     values = _of_run(file) if file.is_dir() or file.suffix.lower() == ".json" else _of_toml(file)
     named = str(values.pop("model", DEFAULT_MODEL))
     if not model and named not in MODELS:
@@ -50,8 +52,12 @@ def _of_toml(file: Path) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for name, value in content.items():
         for key, each in value.items() if isinstance(value, dict) else [(name, value)]:
-            key = "model" if (name, key) == ("model", "name") else key
+            key = "model" if (name, key) == ("model", "name") else key.replace("-", "_")
             if key in values:
                 raise PlantModelsError(f"{file} sets {key} twice. Remove one of them.")
             values[key] = each
+    for name, value in data_options(values).items():
+        kind = get_type_hints(DataOptions)[name]
+        if not isinstance(value, kind):
+            raise PlantModelsError(f"{file}: {name} must be {'true or false' if kind is bool else 'text in quotes'}.")
     return values
