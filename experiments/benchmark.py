@@ -1,8 +1,8 @@
-"""Times every feature beside its alternatives, in one run on one machine.
+"""Times the main commands beside their alternatives, in one run on one machine.
 
-    make benchmark [DATASET=coffee] [ARGS="--only predicting,exports --rivals rivals/bin/python"]
+    make benchmark [DATASET=coffee] [ARGS="--only using --rivals rivals/bin/python"]
 
-About half an hour on 2 cores. Run nothing else meanwhile.
+Run nothing else meanwhile.
 """
 
 import logging
@@ -20,13 +20,13 @@ import typer
 from data_prep.catalogue import source_named
 from experiments.benchmarks.bench import Bench
 from experiments.study import RESULTS, Rivals
-from plant_models import PlantModelsError, cache_folder, cli
-from plant_models.backend import start
+from plant_models import PlantModelsError, __version__, cache_folder, cli
+from plant_models.backend import current_device
 from plant_models.console import log
 from plant_models.files import read_table, write_table
 from plant_models.settings import SAMPLE
 
-PARTS = ("preparation", "training", "predicting", "explanations", "exports", "report")
+PARTS = ("training", "using")
 # Run only when it is named.
 GPU_PART = "gpu"
 
@@ -39,14 +39,14 @@ def benchmark(
 ) -> None:
     if not set(only.split(",")) <= {*PARTS, GPU_PART}:
         raise PlantModelsError(f"--only takes {', '.join(PARTS)} and {GPU_PART}.")
-    source, device, file = source_named(dataset, data), start(), RESULTS / "benchmark.csv"
+    source, device, file = source_named(dataset, data), current_device(), RESULTS / "benchmark.csv"
     log.setLevel(logging.ERROR)
     with TemporaryDirectory() as scratch:
         # The benchmarks empty the cache, so they get their own, which starts with the weights already fetched.
         if (weights := cache_folder() / "weights").exists():
             shutil.copytree(weights, f"{scratch}/cache/weights")
         os.environ["PLANT_MODELS_CACHE"] = f"{scratch}/cache"
-        bench = Bench(source, data, Path(scratch), rivals)
+        bench = Bench(source, Path(scratch), rivals)
         for part in only.split(","):
             print(f"Timing {part}", flush=True)
             table = pd.DataFrame(map(asdict, import_module(f"experiments.benchmarks.{part}").measure(bench)))
@@ -54,7 +54,9 @@ def benchmark(
             table = table.round(3)
             print(table.fillna(float("nan")).to_string(index=False, na_rep=""), flush=True)
             if dataset != SAMPLE:
-                table = table.assign(part=part, data=dataset, device=f"{device.name}, {device.cores} cores")
+                table = table.assign(
+                    part=part, data=dataset, device=f"{device.name}, {device.cores} cores", release=__version__
+                )
                 others = [read_table(file).loc[lambda kept, part=part: kept["part"] != part]] if file.exists() else []
                 write_table(file, pd.concat([*others, table]))
 

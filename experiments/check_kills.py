@@ -24,11 +24,12 @@ from plant_models.data.sample import sample_folder
 from plant_models.files import write_table
 from plant_models.parallel import parallel_map
 
-_OPTIONS = ["--image-size", "40", "--epochs", "8", "--weights", "random", "--no-figures"]
+_MAKE = [sys.executable, "-m", "experiments.make_targets"]
+_OPTIONS = ["--image-size", "40", "--epochs", "8", "--weights", "random", "--set", "frozen_through=stem_scale"]
 # The first of these that the run folder holds tells how far it got.
 _PHASES = {
-    "saved_model": "finished", "metrics.csv": "exporting", "history.csv": "saving and scoring",
-    "config.json": "training", "": "starting and preparing",
+    "saved_model": "finished", "metrics.csv": "exporting", "config.json": "training and scoring",
+    "": "starting and preparing",
 }  # fmt: skip
 
 
@@ -36,12 +37,12 @@ def attempt(seconds: float | None) -> dict[str, Any]:
     with TemporaryDirectory() as scratch:
         run = Path(scratch) / "run"
         shutil.copytree(sample_folder() / "photos", Path(scratch) / "leaves")
-        command = [sys.executable, "-m", "data_prep", "train", "plantxvit-leaves", "--data", scratch, "--out", str(run)]
+        command = [*_MAKE, "train", "plantxvit-leaves", "--data", scratch, "--out", str(run)]
 
         def start() -> subprocess.Popen[bytes]:
             environment = os.environ | {"PLANT_MODELS_CACHE": f"{scratch}/cache"}
             quiet = subprocess.DEVNULL
-            return subprocess.Popen([*command, *_OPTIONS], env=environment, stdout=quiet, stderr=quiet)
+            return subprocess.Popen([*command, *_OPTIONS, "--no-figures"], env=environment, stdout=quiet, stderr=quiet)
 
         phase = "not killed"
         if seconds is not None:

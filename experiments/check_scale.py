@@ -31,8 +31,8 @@ from plant_models.data.sample import CLASSES, draw_leaf, write_sample
 from plant_models.data.signatures import signature_of
 from plant_models.data.sources import read_source
 from plant_models.files import write_table
-from plant_models.parallel import parallel_map
 from plant_models.inputs import Preprocessing
+from plant_models.parallel import parallel_map
 
 T = TypeVar("T")
 
@@ -53,7 +53,7 @@ def measure(photos: int) -> dict[str, float]:
         dataset = timed("preparing", lambda: prepare_dataset(source, Preprocessing(224)))
         digests, store = sorted(set(dataset.table["digest"])), description_store()
         timed("of_which_copies", lambda: find_near_duplicates(len(digests), lambda index: store[digests[index]]))
-        run = plant_models.train(source, "plantxvit-lite", f"{scratch}/run", epochs=1, weights="random", figures=False)
+        run = plant_models.train(source, "plantxvit-lite", f"{scratch}/run", epochs=1, figures=False)
         row["epoch_seconds"] = run.table("history")["seconds"][0]
     return row | {"peak_megabytes": _peak_megabytes()}
 

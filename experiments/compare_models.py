@@ -10,8 +10,8 @@ from dataclasses import replace
 import pandas as pd
 
 from experiments.study import Study, run_study
-from plant_models import Predictor, Run
-from plant_models.deploy.keras_runtime import load_model
+from plant_models import Predictor, Run, load_model
+from plant_models.architectures.cost import layer_flops
 from plant_models.workflows.stored import own_photos
 
 MODELS = ("plantxvit", "plantxvit-lite", "cbam-vgg16", "gcn-gat", "efficientnetv2-b0")
@@ -19,8 +19,6 @@ MODELS = ("plantxvit", "plantxvit-lite", "cbam-vgg16", "gcn-gat", "efficientnetv
 
 def costs(run: Run) -> dict[str, float]:
     model = load_model(run)
-    from plant_models.architectures.cost import layer_flops
-
     root, photos = own_photos(run, ("test",))
     return {
         "parameters": model.count_params(),

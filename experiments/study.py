@@ -44,7 +44,7 @@ class Study:
 
     @property
     def settings(self) -> dict[str, Any]:
-        return (_TRIAL if self.source.location == SAMPLE else {}) | self.options
+        return (_TRIAL if self.source.location == SAMPLE and "config" not in self.options else {}) | self.options
 
     def sweep(self, models: Sequence[str], vary: Mapping[str, Sequence[Any]] | None = None) -> Sweep:
         return plant_models.sweep(
@@ -81,6 +81,7 @@ def run_study(name: str, default_dataset: str, body: Callable[[Study], None]) ->
         rivals: Rivals = None,
         **options: Any,
     ) -> None:
-        body(Study(name, source_named(dataset, data), data, seeds, folds, ray, rivals, given(options)))
+        options = given(options | {"folds": folds or None})
+        body(Study(name, source_named(dataset, data), data, seeds, options.pop("folds", 0), ray, rivals, options))
 
     cli.run_command(lambda: typer.run(command))

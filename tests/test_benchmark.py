@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from experiments.benchmarks.bench import Bench, cost_of
+from experiments.benchmarks.bench import Bench, cost_of, files_in
 from plant_models import PlantModelsError
 from plant_models.data.sources import read_source
 
@@ -14,7 +14,7 @@ def test_a_cost_is_the_childs_own():
         cost_of(sys.executable, "-c", "exit('broken')")
 
 
-def test_benchmark_photos_cover_the_classes_and_skip_those_trained_on(leaves, tmp_path):
-    bench = Bench(read_source(leaves / "photos"), None, tmp_path, None)
-    first, rest = ({link.resolve() for link in bench.linked(*span).glob("*/*")} for span in ((4,), (100, 4)))
-    assert len({photo.parent for photo in first}) == 4 and len(rest) == 44 and not first & rest
+def test_benchmark_photos_cover_the_classes(leaves, tmp_path):
+    bench = Bench(read_source(leaves / "photos"), tmp_path, None)
+    first, every = ({link.resolve() for link in files_in(bench.linked(count))} for count in (4, 100))
+    assert len({photo.parent for photo in first}) == 4 and len(every) == 48

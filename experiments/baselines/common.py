@@ -8,8 +8,6 @@ from typing import Any
 
 import keras
 
-from plant_models.architectures import plantxvit, plantxvit_lite  # noqa: F401  (they register their layers)
-
 
 def photos_in(folder: str, size: int = 224, **options: Any) -> Any:
     return keras.utils.image_dataset_from_directory(folder, image_size=(size, size), verbose=False, **options)

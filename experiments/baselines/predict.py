@@ -1,16 +1,16 @@
-"""`predict` or `evaluate` on a folder of photos: ACTION MODEL FOLDER."""
+"""`model.predict` on a folder of photos: MODEL FOLDER."""
 
 import keras
+import tensorflow as tf
 
 from experiments.baselines.common import photos_in, timed
-from plant_models.data.batches import without_autotuning
 
 
-def answer(action: str, file: str, folder: str) -> None:
-    model = keras.saving.load_model(file)
-    model.compile(loss=keras.losses.SparseCategoricalCrossentropy(from_logits=True), metrics=["accuracy"])
-    getattr(model, action)(without_autotuning(photos_in(folder, shuffle=False)), verbose=0)
+def predict(file: str, folder: str) -> None:
+    options = tf.data.Options()
+    options.autotune.enabled = False  # it would add a wait at the end of the pass
+    keras.saving.load_model(file).predict(photos_in(folder, shuffle=False).with_options(options), verbose=0)
 
 
 if __name__ == "__main__":
-    timed(answer)
+    timed(predict)

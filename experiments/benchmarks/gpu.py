@@ -1,80 +1,69 @@
-"""The `full` recipe's throughput beside plain Keras `fit` and compiled PyTorch, and how busy it keeps the GPU.
-
-Without a GPU it runs on a few photos, which only shows that it works.
-"""
+"""The `full` recipe's throughput beside plain Keras `fit` and compiled PyTorch, and how busy it keeps the GPU."""
 
 import subprocess
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
+from pathlib import Path
 from threading import Event, Thread
-from unittest.mock import patch
+from typing import Any
 
 import numpy as np
+from PIL import Image
 
 import plant_models
-from experiments.baselines.train import compiled_network, plain_settings
-from experiments.benchmarks.bench import Bench, Row, cost_of, seconds
-from experiments.benchmarks.training import epoch_row
-from plant_models import PlantModelsError, Run
-from plant_models.architectures.networks import build_network
-from plant_models.backend import start
-from plant_models.data.batches import collate
-from plant_models.data.stream import prepared_photos
-from plant_models.training import loop
+from experiments.baselines.train import PAPER, compiled_network
+from experiments.benchmarks.bench import Bench, Row, files_in
+from plant_models.backend import current_device, keras
 
 _BUSY = ["nvidia-smi", "--query-gpu=utilization.gpu", "--format=csv,noheader,nounits"]
 
 
+class _Watcher(keras.callbacks.Callback):
+    """Reads the first GPU's utilisation from the end of the first epoch, which compiles."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.busy: list[float] = []
+        self.done = Event()
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        if epoch == 0 and current_device().gpus:
+            Thread(target=self._watch, daemon=True).start()
+
+    def on_train_end(self, logs: Any = None) -> None:
+        self.done.set()
+
+    def _watch(self) -> None:
+        while not self.done.wait(0.1):
+            self.busy.append(float(subprocess.check_output(_BUSY).split()[0]))
+
+
 def measure(bench: Bench) -> Iterator[Row]:
-    count, epochs = (2000, 6) if start().gpus else (20, 2)
+    # Without a GPU, a few photos show that it works.
+    count, epochs = (2000, 6) if current_device().gpus else (20, 2)
     for model in ("plantxvit", "cbam-vgg16"):
-        with _busy_after_first_epoch() as busy:
-            run = plant_models.train(
-                bench.linked(count), model, bench.folder(), figures=False, recipe="full", epochs=epochs
-            )
-        photos = int(run.metrics.loc["train", "n"])
-        row = epoch_row(f"an epoch of {model}, full", f"{photos:,}", run, run.table("history")["seconds"][1:].median())
-        yield replace(row, against="plain fit", theirs=1000 * _plain_fit(bench, model, photos))
-        if bench.rivals:
-            yield replace(row, against="PyTorch, compiled", theirs=1000 * _pytorch(bench, run, photos))
-        if busy:
-            yield Row(row.what, row.size, "% of the time that the GPU is idle", 100 - float(np.mean(busy)))
+        folder, watcher = bench.linked(count), _Watcher()
+        run = plant_models.train(
+            folder, model, bench.folder(), figures=False, callbacks=[watcher], recipe="full", epochs=epochs
+        )
+        photos, batch = int(run.metrics.loc["train", "n"]), run.settings.batch_size
+        about = f"an epoch of {model}, full", f"{photos:,}"
+        ours = 1000 * run.table("history")["seconds"][1:].median() / photos
+        yield Row(*about, "ms a photo", ours, "plain fit", 1000 * _plain_fit(model, files_in(folder)[:photos]))
+        if torch := bench.rival("torch_training", model, batch, -(-photos // batch), len(run.classes)):
+            if torch.told["parameters"] != sum(np.prod(weight.shape) for weight in watcher.model.trainable_weights):
+                raise plant_models.PlantModelsError(f"The PyTorch {model} is not of our size. Mend torch_networks.py.")
+            yield Row(*about, "ms a photo", ours, "PyTorch, compiled", 1000 * torch.told["seconds_a_photo"])
+        if watcher.busy:
+            yield Row(*about, "% of the time that the GPU is idle", 100 - float(np.mean(watcher.busy)))
 
 
-def _plain_fit(bench: Bench, model: str, count: int) -> float:
-    """On photos that are already decoded, which favours it and needs no TensorFlow."""
-    settings = plain_settings(model)
-    images = collate([photo.arrays for photo in prepared_photos(bench.photos(count), settings.preprocessing)])["image"]
-    network, labels = compiled_network(settings, 2), np.arange(len(images)) % 2
-    return seconds(lambda: network.fit(images, labels, settings.batch_size, verbose=0), repeats=1)[0] / len(images)
-
-
-def _pytorch(bench: Bench, run: Run, photos: int) -> float:
-    batch, classes = run.settings.batch_size, len(run.classes)
-    arguments = run.settings.model, batch, -(-photos // batch), classes
-    told = cost_of(bench.rivals, "-m", "experiments.rivals.torch_training", *arguments).told
-    ours = sum(np.prod(weight.shape) for weight in build_network(run.settings, classes).trainable_weights)
-    if told["parameters"] != ours:
-        raise PlantModelsError(f"The PyTorch {run.settings.model} has {told['parameters']} parameters, not {ours}.")
-    return told["seconds_a_photo"]
-
-
-@contextmanager
-def _busy_after_first_epoch() -> Iterator[list[float]]:
-    """Collects the first GPU's utilisation from the end of the first epoch, which compiles, to the end of the last."""
-    readings: list[tuple[float, float]] = []
-    ends: list[float] = []
-    busy: list[float] = []
-    done = Event()
-
-    def watch() -> None:
-        while start().gpus and not done.wait(0.1):
-            readings.append((time.perf_counter(), float(subprocess.check_output(_BUSY).split()[0])))
-
-    Thread(target=watch, daemon=True).start()
-    with patch.object(loop, "_announce", lambda *_: ends.append(time.perf_counter())):
-        yield busy
-    done.set()
-    busy += [percent for moment, percent in readings if ends[0] < moment < ends[-1]]
+def _plain_fit(model: str, files: list[Path]) -> float:
+    """The seconds a photo of a second epoch on decoded photos, which favours it and needs no TensorFlow."""
+    size, batch = PAPER[model]
+    images = np.stack([np.asarray(Image.open(file).convert("RGB").resize((size, size))) for file in files])
+    network, labels = compiled_network(model, 2), np.arange(len(images)) % 2
+    network.fit(images, labels, batch, verbose=0)
+    began = time.perf_counter()
+    network.fit(images, labels, batch, verbose=0)
+    return (time.perf_counter() - began) / len(images)

@@ -1,5 +1,6 @@
 """Prints the median seconds that timm's MobileNetV3-Large takes for one photo in eager PyTorch, at its best layout."""
 
+import json
 import timeit
 from functools import partial
 from statistics import median
@@ -18,4 +19,4 @@ def seconds(layout: torch.memory_format) -> float:
 
 
 if __name__ == "__main__":
-    print(min(seconds(torch.contiguous_format), seconds(torch.channels_last)))
+    print(json.dumps({"seconds": min(seconds(torch.contiguous_format), seconds(torch.channels_last))}))

@@ -62,6 +62,6 @@ class PlantXViT(nn.Module):
         return self.logits(self.blocks(x.flatten(2).transpose(1, 2) + self.positions).mean(1))
 
 
-def vgg16(classes: int, gated: bool) -> nn.Module:
-    blocks = (layer for block in _VGG_BLOCKS for layer in (*_vgg_block(*block), *([_Cbam(block[1])] if gated else [])))
+def cbam_vgg16(classes: int) -> nn.Module:
+    blocks = (layer for block in _VGG_BLOCKS for layer in (*_vgg_block(*block), _Cbam(block[1])))
     return nn.Sequential(*blocks, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(512, classes))

@@ -10,7 +10,7 @@ import time
 import torch
 from torch.nn import functional
 
-from experiments.rivals.torch_networks import PlantXViT, vgg16
+from experiments.rivals.torch_networks import PlantXViT, cbam_vgg16
 
 _WARM_UP = 3
 
@@ -18,7 +18,7 @@ _WARM_UP = 3
 def step_time(model: str, batch: int, steps: int, classes: int) -> dict[str, float]:
     device = "cuda" if torch.cuda.is_available() else "cpu"
     torch.backends.cudnn.benchmark = True
-    network = PlantXViT(classes) if model == "plantxvit" else vgg16(classes, gated=True)
+    network = PlantXViT(classes) if model == "plantxvit" else cbam_vgg16(classes)
     network = network.to(device, memory_format=torch.channels_last)
     optimizer, compiled = torch.optim.AdamW(network.parameters(), 1e-5, fused=True), torch.compile(network)
     photos = torch.randn(batch, 3, 224, 224, device=device).contiguous(memory_format=torch.channels_last)
