@@ -3,33 +3,45 @@ import os
 import subprocess
 import sys
 import tarfile
+from importlib import import_module
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 from hypothesis import settings
 from PIL import Image
 
-from plant_models import backend
+from plant_models.devices import Device
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
 
 TINY = {"weights": "random", "image_size": 40, "epochs": 2, "batch_size": 8, "precision": "float32", "recipe": "quick"}
-CPU = backend.Device("tensorflow", "test", gpus=0, cores=2, bfloat16=False)
+# Random weights freeze nothing unless asked.
+FROZEN = TINY | {"frozen_through": "stem_scale"}
+FROZEN_VGG16 = TINY | {"image_size": 32, "frozen_through": "block3_pool", "unfrozen_epochs": 1}
+CPU = Device("tensorflow", "test", gpus=0, cores=2, bfloat16=False)
 REPOSITORY = Path(__file__).parent.parent
 
 
 def pytest_configure():
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     os.environ["KERAS_BACKEND"] = "tensorflow"
-    backend.start()
+    import_module("plant_models.backend")
 
 
 @pytest.fixture(scope="session", autouse=True)
 def cache(tmp_path_factory):
     os.environ["PLANT_MODELS_CACHE"] = str(folder := tmp_path_factory.mktemp("cache"))
     return folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_early_litert_copy():
+    """Converting takes longer than a tiny run does. A test that predicts gets its copy then."""
+    with patch("plant_models.workflows.train.litert_copy"):
+        yield
 
 
 @pytest.fixture
@@ -53,15 +65,18 @@ def leaves(tmp_path_factory):
 def run(leaves, tmp_path_factory):
     import plant_models
 
-    return plant_models.train(leaves / "photos", out=tmp_path_factory.mktemp("run"), **TINY)
+    return plant_models.train(leaves / "photos", out=tmp_path_factory.mktemp("run"), **FROZEN)
 
 
 @pytest.fixture(scope="session")
 def lite_run(tmp_path_factory):
+    """With the LiteRT copy that `train` makes."""
     import plant_models
+    from plant_models.deploy.inference import litert_copy
 
-    options = TINY | {"image_size": 48, "epochs": 3, "figures": False}
-    return plant_models.train("sample", "plantxvit-lite", tmp_path_factory.mktemp("lite"), **options)
+    options = TINY | {"image_size": 48, "epochs": 3, "frozen_through": "block2_2_add", "figures": False}
+    with patch("plant_models.workflows.train.litert_copy", litert_copy):
+        return plant_models.train("sample", "plantxvit-lite", tmp_path_factory.mktemp("lite"), **options)
 
 
 @pytest.fixture(scope="session")
@@ -76,7 +91,7 @@ def graph_run(leaves, tmp_path_factory):
 def cbam_run(leaves, tmp_path_factory):
     import plant_models
 
-    options = TINY | {"image_size": 32, "figures": False}
+    options = FROZEN_VGG16 | {"figures": False}
     return plant_models.train(leaves / "photos", "cbam-vgg16", tmp_path_factory.mktemp("cbam"), **options)
 
 
@@ -101,6 +116,13 @@ def command(*arguments, without=()):
     )
 
 
+def cli(*arguments, app=None):
+    """Runs the command line in this process, which spares starting TensorFlow. Errors are raised."""
+    from plant_models import cli
+
+    (app or cli.app)(list(map(str, arguments)), standalone_mode=False)
+
+
 def picture(seed, size=(64, 48)):
     """A smooth random picture; different seeds are not copies."""
     cells = np.random.default_rng(seed).integers(0, 256, (12, 12, 3), np.uint8)
@@ -114,7 +136,29 @@ def write_photos(root, names):
     return root
 
 
-def settings_for(model, **options):
+def settings_for(model, device=CPU, **options):
+    from plant_models.architectures.networks import architecture_of
+    from plant_models.settings import parse_options
     from plant_models.training.recipes import resolve
 
-    return resolve(model, {"weights": "random", **options}, CPU)
+    return resolve(architecture_of(model), parse_options({"weights": "random", **options}), device)
+
+
+def built(settings, class_count):
+    from plant_models.architectures.networks import architecture_of, build_network
+
+    return build_network(architecture_of(settings.model), settings, class_count)
+
+
+def finished(trained, settings):
+    from plant_models.architectures.networks import architecture_of, finish_network
+
+    return finish_network(architecture_of(settings.model), settings, trained)
+
+
+def explained(network, settings, layer=None):
+    from plant_models.architectures.networks import architecture_of, spec_of
+    from plant_models.explanations.explainer import ExplainedModel
+
+    spec = spec_of(architecture_of(settings.model), settings, network)
+    return ExplainedModel(network, spec, settings.preprocessing, layer)

@@ -5,17 +5,18 @@ import keras
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import picture, settings_for
+from conftest import built, finished, picture, settings_for
 from scipy.signal import correlate2d
 from scipy.special import expit
 
 from plant_models.architectures import cbam
 from plant_models.architectures.cost import layer_flops
-from plant_models.architectures.networks import build_network, finish_network, inputs_for, load_network
-from plant_models.architectures.registry import ARCHITECTURES, EMBEDDING_LAYER
+from plant_models.architectures.networks import architecture_of, inputs_for, load_network, spec_of
 from plant_models.data.batches import collate
 from plant_models.data.preprocessing import prepare
 from plant_models.errors import PlantModelsError, WeightsUnavailable
+from plant_models.registry import MODELS
+from plant_models.spec import EMBEDDING_LAYER
 
 REFERENCE = Path(__file__).parent / "reference"
 
@@ -34,11 +35,11 @@ def shuffle_weights(model, seed=0):
 
 
 def test_plantxvit_has_the_papers_parts():
-    model = build_network(settings_for("plantxvit", recipe="paper"), 4)
+    model = built(settings_for("plantxvit", recipe="paper"), 4)
     parts = {
         ("block",): 260_160,
         ("inception",): 361_728,
-        ("patches", "positions"): 206_752,
+        ("patches", "position_table"): 206_752,
         **{(f"transformer{block}",): 5_440 for block in range(1, 5)},
         ("final_norm", "logits"): 32 + 17 * 4,
     }
@@ -51,33 +52,34 @@ def test_plantxvit_has_the_papers_parts():
 @pytest.mark.parametrize("patch", range(1, 10))
 def test_patch_sizes(patch):
     settings = settings_for("plantxvit", recipe="paper", patch_size=patch)
-    assert build_network(settings, 4).get_layer("positions").output.shape[1] == (56 // patch) ** 2
+    assert built(settings, 4).get_layer("positions").output.shape[1] == (56 // patch) ** 2
     assert settings.micro_batch_size == (4 if patch == 1 else 16)
 
 
 @pytest.mark.parametrize(("recipe", "patch"), [("quick", 5), ("full", 3)])
 def test_the_trained_form_folds_exactly_into_the_published_one(recipe, patch):
     settings = settings_for("plantxvit", recipe=recipe, patch_size=patch, image_size=44)
-    trained = build_network(settings, 4)
+    trained = built(settings, 4)
     shuffle_weights(trained)
-    finished = finish_network(trained, settings)
+    kept = finished(trained, settings)
     images = np.stack([np.asarray(picture(seed, (44, 44))) for seed in range(3)])
-    np.testing.assert_allclose(finished(images), trained(images), atol=1e-4)
-    published = build_network(replace(settings, tied_patches=False), 4)
-    assert [weight.shape for weight in finished.weights] == [weight.shape for weight in published.weights]
+    np.testing.assert_allclose(kept(images), trained(images), atol=1e-4)
+    published = built(replace(settings, tied_patches=False, positions=True), 4)
+    assert [weight.shape for weight in kept.weights] == [weight.shape for weight in published.weights]
 
 
-@pytest.mark.parametrize("name", ARCHITECTURES)
+@pytest.mark.parametrize("name", MODELS)
 def test_every_model_keeps_the_contract(name, tmp_path):
     settings = settings_for(name, image_size=32)
-    model = finish_network(build_network(settings, 3), settings)
-    entry = ARCHITECTURES[name]
+    model = finished(built(settings, 3), settings)
+    spec = spec_of(architecture_of(name), settings, model)
     assert not any(isinstance(layer, keras.Model | keras.layers.Lambda) for layer in model.layers)
-    assert {EMBEDDING_LAYER, entry.heatmap_layer, *entry.attention_layers} <= {layer.name for layer in model.layers}
+    named = {EMBEDDING_LAYER, spec.heatmap_layer, *spec.attention_layers, *spec.ood_layers}
+    assert named <= {layer.name for layer in model.layers}
     inputs = inputs_for(model, collate([prepare(picture(seed), settings.preprocessing) for seed in range(2)]))
     model.save(tmp_path / "model.keras")
     assert model(inputs).shape == (2, 3)
-    np.testing.assert_array_equal(load_network(tmp_path / "model.keras", settings)(inputs), model(inputs))
+    np.testing.assert_array_equal(load_network(tmp_path / "model.keras", name)(inputs), model(inputs))
 
 
 @pytest.mark.parametrize(
@@ -92,7 +94,7 @@ def test_every_model_keeps_the_contract(name, tmp_path):
 def test_imagenet_weights_give_timms_features(name, layer):
     """For CBAM-VGG16 this also shows that the gates start by changing nothing."""
     try:
-        network = build_network(settings_for(name, weights="imagenet", image_size=64, recipe="quick"), 4)
+        network = built(settings_for(name, weights="imagenet", image_size=64, recipe="quick"), 4)
     except WeightsUnavailable as error:
         pytest.skip(str(error))
     with np.load(REFERENCE / "timm.npz") as timm:
@@ -103,33 +105,33 @@ def test_imagenet_weights_give_timms_features(name, layer):
 def test_a_wrong_weights_file_is_named(tmp_path):
     (tmp_path / "weights.safetensors").write_text("no")
     with pytest.raises(PlantModelsError, match="weights.safetensors does not hold.*--weights random"):
-        build_network(settings_for("plantxvit", weights=str(tmp_path / "weights.safetensors")), 4)
+        built(settings_for("plantxvit", weights=str(tmp_path / "weights.safetensors")), 4)
 
 
 def test_cbam_vgg16_has_the_papers_size_or_the_pooled_one():
     gates = sum(2 * c * c // 8 + c // 8 + c + 98 for c in (64, 128, 256, 512, 512))
     with keras.StatelessScope(initialize_variables=False):  # counts without allocating
-        paper = build_network(settings_for("cbam-vgg16", recipe="paper"), 4).count_params()
-        pooled = build_network(settings_for("cbam-vgg16"), 4).count_params()
+        paper = built(settings_for("cbam-vgg16", recipe="paper"), 4).count_params()
+        pooled = built(settings_for("cbam-vgg16"), 4).count_params()
     assert paper == 134_260_544 + 4 * 4097 + gates  # VGG16 without its last layer, as Keras lists it
     assert pooled == 14_714_688 + 4 * 513 + gates
 
 
 def test_operations_are_counted_as_published():
     settings = settings_for("plantxvit", recipe="paper")
-    plantxvit = pd.Series(layer_flops(build_network(settings, 4), settings.preprocessing)) / 1e9
+    plantxvit = pd.Series(layer_flops(built(settings, 4), settings.preprocessing)) / 1e9
     assert round(plantxvit.sum(), 1) == 11.8
     assert round(plantxvit.filter(regex="^block").sum() / plantxvit.sum(), 2) == 0.8
 
 
 def test_lite_is_small_and_loses_its_norms_exactly():
     settings = settings_for("plantxvit-lite")
-    trained = build_network(settings, 38)
+    trained = built(settings, 38)
     shuffle_weights(trained)
-    finished = finish_network(trained, settings)
+    kept = finished(trained, settings)
     images = np.asarray(picture(0, (224, 224)))[None]
-    np.testing.assert_allclose(finished(images), trained(images), atol=1e-4)
-    assert finished.count_params() < 1e6 and sum(layer_flops(finished, settings.preprocessing).values()) < 0.4e9
+    np.testing.assert_allclose(kept(images), trained(images), atol=1e-4)
+    assert kept.count_params() < 1e6 and sum(layer_flops(kept, settings.preprocessing).values()) < 0.4e9
 
 
 def test_cbam_follows_its_formulas():

@@ -97,7 +97,9 @@ def test_numbers_as_classes_from_audit_to_predict(tmp_path):
     grades = ["0", "1", "10", "2"]
     photos = write_photos(tmp_path / "photos", [f"{grades[n % 4]}/{n}.jpg" for n in range(64)])
     assert list(plant_models.audit(photos, tmp_path / "audit").tables["classes"]["label"]) == grades
-    run = plant_models.train(photos, out=tmp_path / "run", figures=False, **TINY | {"epochs": 1})
+    run = plant_models.train(
+        photos, out=tmp_path / "run", figures=False, **TINY | {"image_size": 20, "blocks": 1, "epochs": 1}
+    )
     assert run.classes == grades
     assert len(plant_models.evaluate(run, photos, figures=False, robustness=False)) == 1
     assert set(plant_models.predict(run, photos / "10")["label"]) <= set(grades)

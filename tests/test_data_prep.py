@@ -12,12 +12,13 @@ import pytest
 from conftest import write_photos
 
 import plant_models
-from data_prep import __main__ as targets
+from data_prep import __main__ as data_targets
 from data_prep import embrapa
-from data_prep.catalogue import DATA_SETS, source_named, split_target
+from data_prep.catalogue import DATA_SETS, source_named
 from data_prep.downloads import zips
+from experiments import make_targets
 from plant_models import PlantModelsError
-from plant_models.architectures.registry import ARCHITECTURES
+from plant_models.registry import MODELS
 
 
 @pytest.fixture
@@ -35,9 +36,9 @@ def zip_of(names, file):
 
 
 def test_every_pair_of_model_and_data_set_is_a_target():
-    for model in ARCHITECTURES:
+    for model in MODELS:
         for name in DATA_SETS:
-            assert split_target(f"{model}-{name}") == (model, name)
+            assert make_targets.split_target(f"{model}-{name}") == (model, name)
 
 
 def test_only_the_first_command_falls_back_on_the_sample(tmp_path, monkeypatch, messages):
@@ -47,11 +48,11 @@ def test_only_the_first_command_falls_back_on_the_sample(tmp_path, monkeypatch, 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(plant_models, "train", stop, raising=False)
     with pytest.raises(InterruptedError, match="^sample$"):
-        targets.train("plantxvit-apple")
+        make_targets.train("plantxvit-apple")
     assert "Kaggle" in messages.text and "make data-apple" in messages.text
     for target, data in (("plantxvit-apple", Path("data")), ("gcn-apple", None), ("plantxvit-grape", None)):
         with pytest.raises(PlantModelsError, match="There is no .* data in"):
-            targets.train(target, data)
+            make_targets.train(target, data)
 
 
 def test_a_download_is_checked_counted_and_credited(served, tmp_path, monkeypatch, capsys):
@@ -63,7 +64,7 @@ def test_a_download_is_checked_counted_and_credited(served, tmp_path, monkeypatc
         monkeypatch.setitem(
             DATA_SETS, "maize", replace(DATA_SETS["maize"], download=zips(f"{address}/all.zip", sha256=sha256))
         )
-        targets.get("maize", tmp_path / "data")
+        data_targets.get("maize", tmp_path / "data")
 
     with pytest.raises(PlantModelsError, match="does not match"):
         get("0" * 64)
@@ -90,8 +91,8 @@ def test_the_users_own_archive_in_coffees_layout(tmp_path, monkeypatch):
     with monkeypatch.context() as earlier_python:
         earlier_python.delattr(tarfile, "data_filter", raising=False)
         with pytest.raises(PlantModelsError, match="give the folder as ARCHIVE"):
-            targets.get("coffee", tmp_path / "data", archive)
-    targets.get("coffee", tmp_path / "data", archive if hasattr(tarfile, "data_filter") else tmp_path / "lara")
+            data_targets.get("coffee", tmp_path / "data", archive)
+    data_targets.get("coffee", tmp_path / "data", archive if hasattr(tarfile, "data_filter") else tmp_path / "lara")
     assert list(source_named("coffee", tmp_path / "data").table["label"]) == ["rust", "healthy"]
 
 

@@ -1,5 +1,5 @@
 import shutil
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import cv2
 import keras
@@ -7,15 +7,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import tensorflow as tf
-from conftest import picture, settings_for
+from conftest import built, explained, picture, settings_for
 from keras import layers
 from PIL import Image
 from tf_explain.core import GradCAM
 
 import plant_models
 from plant_models import PlantModelsError
-from plant_models.architectures.networks import build_network
-from plant_models.architectures.registry import ARCHITECTURES
 from plant_models.data.batches import collate
 from plant_models.data.preprocessing import prepare
 from plant_models.data.sample import draw_leaf
@@ -23,16 +21,31 @@ from plant_models.deploy.keras_runtime import load_model
 from plant_models.explanations import gradients, scores
 from plant_models.explanations.controls import CONTROLS
 from plant_models.explanations.masks import read_mask
-from plant_models.explanations.methods import choose_methods, heatmaps, readable
-from plant_models.explanations.subject import Case, Subject
+from plant_models.explanations.methods import METHODS, choose_methods, explainer_class, readable
 
 IMAGES = np.stack([np.asarray(picture(seed, (40, 40))) for seed in range(2)])
+
+
+@dataclass(frozen=True)
+class Case:
+    model: object
+    batch: dict
+    targets: object = None
+
+
+def like_vgg16(network, settings):
+    model = explained(network, settings)
+    return replace(model, spec=replace(model.spec, ood_layers=("block5_conv3",), embedding_layer="block5_conv3"))
+
+
+def heatmaps(case, method):
+    return explainer_class(method)(case.model, method)(case.batch, case.targets)
 
 
 @pytest.fixture(scope="module")
 def case():
     settings = settings_for("plantxvit", recipe="paper", image_size=40, patch_size=2)
-    return Case(Subject(build_network(settings, 3), settings), {"image": IMAGES}, np.array([2, 2]))
+    return Case(explained(built(settings, 3), settings), {"image": IMAGES}, np.array([2, 2]))
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +60,7 @@ def linear_case():
     pixels = np.full((1, 48, 48, 3), 90, np.uint8)
     pixels[0, 12:24, 30:42, 0] = 250
     settings = replace(settings_for("vgg16", image_size=48), clahe=False)
-    return Case(Subject(model, settings), {"image": pixels}), weights[..., 0, 1]
+    return Case(like_vgg16(model, settings), {"image": pixels}), weights[..., 0, 1]
 
 
 def enlarged(maps):
@@ -65,23 +78,23 @@ def activations_and_gradients(model, layer):
 @pytest.mark.filterwarnings("ignore:The structure of `inputs`")
 @pytest.mark.parametrize("layer", ["inception", "block2_conv1", "inception_c2"])
 def test_gradcam_matches_tf_explain(case, layer):
-    model = case.subject.model
+    model = case.model.network
     theirs = GradCAM.generate_ponderated_output(*GradCAM.get_gradients_and_filters(model, IMAGES, layer, 2, False))
     expected = enlarged(np.maximum(theirs, 0))
-    ours = heatmaps(replace(case, subject=Subject(model, case.subject.settings, layer)), "gradcam")
+    ours = heatmaps(replace(case, model=replace(case.model, layer=layer)), "gradcam")
     assert expected.max() > 0
     np.testing.assert_allclose(ours, expected, atol=1e-4 * expected.max())
 
 
 def test_gradcam_plus_plus_follows_its_formula(case):
-    a, g = activations_and_gradients(case.subject.model, "inception")
+    a, g = activations_and_gradients(case.model.network, "inception")
     alpha = g**2 / (2 * g**2 + a.sum(axis=(1, 2), keepdims=True) * g**3 + 1e-300)
     expected = enlarged(np.maximum((a * (alpha * np.maximum(g, 0)).sum(axis=(1, 2), keepdims=True)).sum(axis=-1), 0))
     np.testing.assert_allclose(heatmaps(case, "gradcam++"), expected, rtol=1e-3)
 
 
 def test_rollout_is_the_product_of_kerass_attention_scores(case):
-    model, flow = case.subject.model, np.eye(25)
+    model, flow = case.model.network, np.eye(25)
     for block in range(1, 5):
         tokens = keras.Model(model.input, model.get_layer(f"transformer{block}_norm1").output)(IMAGES)
         _, weights = model.get_layer(f"transformer{block}_attention")(tokens, tokens, return_attention_scores=True)
@@ -89,12 +102,11 @@ def test_rollout_is_the_product_of_kerass_attention_scores(case):
     np.testing.assert_allclose(heatmaps(case, "attention"), enlarged(flow.mean(axis=1).reshape(2, 5, 5)), rtol=1e-4)
 
 
-def test_integrated_gradients_sum_to_the_change_in_the_logit(case):
-    model = case.subject.model
+def test_integrated_gradients_sum_to_the_change_in_the_logit(case, monkeypatch):
+    monkeypatch.setattr(gradients.IntegratedGradients, "steps", 256)
+    model = case.model.network
     change = model(IMAGES)[:, 2] - model(np.full((1, 40, 40, 3), gradients.BASELINE))[0, 2]
-    np.testing.assert_allclose(
-        gradients.integrated_gradients(case, steps=256).sum(axis=(1, 2)), change, atol=0.01, rtol=0.01
-    )
+    np.testing.assert_allclose(heatmaps(case, "integrated-gradients").sum(axis=(1, 2)), change, atol=0.01, rtol=0.01)
 
 
 def test_sampling_methods_recover_a_linear_model(linear_case):
@@ -115,16 +127,16 @@ def test_lrp_shows_evidence_for_the_class_as_positive_whatever_the_logits_sign(b
     x = layers.Conv2D(1, 1, activation="relu", kernel_initializer="ones", name="block5_conv3")(image)
     model = keras.Model(image, layers.Dense(2)(layers.GlobalAveragePooling2D()(x)))
     model.layers[-1].set_weights([np.array([[0.1, -0.1]]), np.full(2, bias)])
-    subject = Subject(model, settings_for("vgg16"))
+    model = like_vgg16(model, settings_for("vgg16"))
     helped, hindered = heatmaps(
-        Case(subject, {"image": np.ones((2, 4, 4, 3), np.uint8)}, np.arange(2)), "lrp-epsilon-plus"
+        Case(model, {"image": np.ones((2, 4, 4, 3), np.uint8)}, np.arange(2)), "lrp-epsilon-plus"
     )
     assert (helped > 0).all() and (hindered < 0).all()
 
 
 def test_curves_favour_the_true_map(linear_case):
     case, weights = linear_case
-    result = scores.curves(case.subject, case.pixels[0], 1, {"true": weights, "mirrored": weights[:, ::-1]})
+    result = scores.curves(case.model, case.batch["image"][0], 1, {"true": weights, "mirrored": weights[:, ::-1]})
     areas = pd.DataFrame(result).map(scores.area)
     assert areas.loc["deletion", "true"] < areas.loc["deletion", "mirrored"]
     assert areas.loc["insertion", "true"] > areas.loc["insertion", "mirrored"]
@@ -146,19 +158,19 @@ def test_the_least_green_control_finds_rust_on_a_plain_ground(tmp_path):
     assert scores.lesion_scores(readable(heat, "control"), read_mask(tmp_path / "mask.png"))["hit"] == 1
 
 
-def test_a_method_that_does_not_fit_lists_those_that_do():
-    with pytest.raises(PlantModelsError, match="'attention' is not a method for vgg16. These are: gradcam, gradcam"):
-        choose_methods("vgg16", "gradcam,attention")
+def test_a_method_that_does_not_fit_lists_those_that_do(linear_case):
+    with pytest.raises(PlantModelsError, match="'attention' is not a method.* These are: gradcam, gradcam"):
+        choose_methods(linear_case[0].model, "gradcam,attention")
 
 
 def test_a_graphs_map_does_not_depend_on_its_batch(graph_run):
-    subject = Subject(load_model(graph_run), graph_run.settings)
+    model = explained(load_model(graph_run), graph_run.settings)
     one, other = (
         prepare(picture(0), graph_run.preprocessing),
         prepare(picture(1), replace(graph_run.preprocessing, segments=90)),
     )
     for method in ("gradcam", "attention"):
-        alone, padded = (heatmaps(Case(subject, collate(photos)), method)[0] for photos in ([one], [one, other]))
+        alone, padded = (heatmaps(Case(model, collate(photos)), method)[0] for photos in ([one], [one, other]))
         np.testing.assert_allclose(alone, padded, atol=1e-5)
         assert alone.any()
 
@@ -172,7 +184,7 @@ def test_explain_writes_every_method(request, fixture, grid, leaves, tmp_path):
     photo = leaves / "photos/rust/leaf_00002.jpg"
     table = plant_models.explain(run, [photo, tmp_path / "gone.jpg"], tmp_path, "all", target="Scab", raw=True)
     drawn = table[table["status"] == "ok"]
-    assert set(drawn["method"]) == set(ARCHITECTURES[run.settings.model].methods)
+    assert set(drawn["method"]) == ({"gradcam", "lime", "attention"} if fixture == "graph_run" else set(METHODS))
     assert set(drawn["explained"]) == {"scab"} and len(table) == len(drawn) + 1
     for file in drawn["file"]:
         raw = np.load((tmp_path / file).with_suffix(".npy"))

@@ -151,6 +151,7 @@ def test_every_export_carries_its_card(lite_run, exported, export_of):
 
 def test_only_healthy_classes_count_as_healthy():
     tested = pd.DataFrame({"label": ["Corn_Healthy", "unhealthy", "non-healthy"], "predicted": "Corn_Healthy"})
+    tested["group"] = list("abc")
     assert _called_healthy(tested)["of"] == 2 and _called_healthy(tested[1:]) is None
 
 

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from conftest import picture, settings_for
+from conftest import built, picture, settings_for
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -9,11 +9,11 @@ from skimage.graph import rag_mean_color
 from skimage.segmentation import slic
 
 from plant_models.architectures.graph_layers import GraphAttention, GraphConvolution, NormaliseAdjacency
-from plant_models.architectures.networks import build_network, inputs_for
+from plant_models.architectures.networks import inputs_for
 from plant_models.data.batches import collate
 from plant_models.data.graphs import build_graph
 from plant_models.data.preprocessing import prepare
-from plant_models.training.augmentation import vary
+from plant_models.training.augmentation import augment
 
 
 def graph(seed=0, segments=20, features="rgb"):
@@ -59,7 +59,7 @@ def test_gcn_and_gat_follow_their_formulas():
 @pytest.mark.parametrize("recipe", ["paper", "quick"])
 def test_node_order_and_padding_change_no_prediction(recipe):
     settings = settings_for("gcn-gat", recipe=recipe)
-    model = build_network(settings, 3)
+    model = built(settings, 3)
     small, large = graph(0, 12, settings.node_features), graph(1, 100, settings.node_features)
     order = np.random.default_rng(0).permutation(len(small["nodes"]))
     permuted = small | {"nodes": small["nodes"][order], "adjacency": small["adjacency"][order][:, order]}
@@ -73,17 +73,17 @@ def test_node_order_and_padding_change_no_prediction(recipe):
 def test_one_colour_and_tiny_photos(segments):
     settings = settings_for("gcn-gat", segments=segments)
     photos = Image.new("RGB", (90, 60), "green"), Image.new("RGB", (1, 1)), picture(0, (2, 3))
-    batch = vary(
+    batch = augment(
         "edges", collate([prepare(photo, settings.preprocessing) for photo in photos]), np.random.default_rng(0)
     )
-    model = build_network(settings, 3)
+    model = built(settings, 3)
     assert np.isfinite(model(inputs_for(model, batch))).all()
 
 
 def test_edge_augmentation_adds_and_removes_one_edge_half_the_time():
     one = graph(0, 30)
     count, before = len(one["nodes"]), collate([one] * 600)["adjacency"]
-    after = vary("edges", collate([one] * 600), np.random.default_rng(0))["adjacency"]
+    after = augment("edges", collate([one] * 600), np.random.default_rng(0))["adjacency"]
     assert np.array_equal(after, after.transpose(0, 2, 1))
     assert not after[:, count:].any() and not after.diagonal(axis1=1, axis2=2).any()
     for changed in (after > before, after < before):

@@ -8,7 +8,7 @@ from conftest import command, probabilities
 
 import plant_models
 from plant_models import Run
-from plant_models.deploy import litert
+from plant_models.deploy import litert_writer
 from plant_models.deploy.inference import litert_copy
 from plant_models.deploy.keras_runtime import load_model
 from plant_models.parallel import parallel_map
@@ -45,7 +45,7 @@ def test_a_changed_model_never_gets_the_earlier_copy(lite_run, changed):
 
 def test_a_copy_that_disagrees_with_keras_is_not_used(lite_run, changed, monkeypatch):
     other = litert_copy(lite_run).read_bytes()
-    monkeypatch.setattr(litert, "convert", lambda *_: other)
+    monkeypatch.setattr(litert_writer, "convert", lambda *_: other)
     assert litert_copy(changed) is None
     assert set(plant_models.predict(changed, "sample")["label"]) == {changed.classes[0]}
 

@@ -3,22 +3,25 @@ from pathlib import Path
 import keras
 import numpy as np
 import pytest
-from conftest import picture, settings_for
+from conftest import built, finished, picture, settings_for
 from keras import layers
 
 from plant_models import PlantModelsError
 from plant_models.architectures.cbam import cbam
-from plant_models.architectures.networks import build_network, finish_network
 from plant_models.explanations import lrp, lrp_rules
+from plant_models.explanations.explainer import ExplainedModel
 from plant_models.explanations.lrp_rules import COMPOSITES, Linear
+from plant_models.inputs import Preprocessing
+from plant_models.spec import ModelSpec
 
 
-def relevances(model, names, images, targets):
-    return lrp.backward(model, names, *lrp.forward(model, images), targets)
-
-
-def relevance_of(model, names, images, targets):
-    return np.array(relevances(model, list(names), keras.ops.cast(images, "float32"), np.array(targets)))
+def relevance_of(network, names, images, targets):
+    """For each colour of each pixel, with all the composites on one forward pass."""
+    model = ExplainedModel(network, ModelSpec(heatmap_layer=None, ood_layers=()), Preprocessing(images.shape[1]))
+    explainers = [lrp.Lrp(model, name) for name in names]
+    forward = explainers[0].forward(keras.ops.cast(images, "float32"))
+    forward.targets = np.array(targets)
+    return np.array([explainer.trace(forward) for explainer in explainers])
 
 
 def by_formula(rule, x, w, b, relevance):
@@ -88,8 +91,8 @@ def test_relevance_is_conserved_through_cbam():
 
 def test_relevance_is_conserved_through_plantxvit():
     """A new network's biases are zero; so are its positions, here."""
-    model = build_network(settings_for("plantxvit", recipe="paper", image_size=24, patch_size=2), 3)
-    model.get_layer("positions").table.assign(np.zeros((9, 16)))
+    model = built(settings_for("plantxvit", recipe="paper", image_size=24, patch_size=2), 3)
+    model.get_layer("position_table").embeddings.assign(np.zeros((9, 16)))
     names = [name for name in COMPOSITES if name != "lrp-excitation-backprop"]
     totals = relevance_of(model, names, np.asarray(picture(0, (24, 24)))[None], [1]).sum(axis=(1, 2, 3, 4))
     np.testing.assert_allclose(totals, 1, atol=0.02)
@@ -105,7 +108,7 @@ def test_a_layer_with_no_rule_is_named():
 def test_relevance_is_conserved_through_lite():
     """Under the gamma rule. The z+ rule loses what reaches a sum with no positive term, and Lite passes those on."""
     settings = settings_for("plantxvit-lite", image_size=32)
-    model = finish_network(build_network(settings, 3), settings)
+    model = finished(built(settings, 3), settings)
     names = ["lrp-epsilon-gamma-box"]
     totals = relevance_of(model, names, np.asarray(picture(0, (32, 32)))[None], [1]).sum(axis=(1, 2, 3, 4))
     np.testing.assert_allclose(totals, 1, atol=0.02)

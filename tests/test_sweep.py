@@ -5,13 +5,13 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import TINY
+from conftest import FROZEN, TINY
 from scipy.stats import ttest_rel
 
 import plant_models
 from experiments import compare_segments, study
 from plant_models import PlantModelsError
-from plant_models.architectures.registry import ARCHITECTURES
+from plant_models.architectures.gcn_gat import GCN
 from plant_models.data import dataset
 from plant_models.data.cache import ArrayCache
 from plant_models.data.sources import read_source
@@ -52,7 +52,7 @@ def test_a_stopped_sweep_repeats_nothing_and_gives_the_same_table(leaves, tmp_pa
     assert not list(whole.folder.glob("runs/*/figures"))
     with pytest.raises(PlantModelsError, match="holds a sweep with"):
         plant_models.sweep(leaves / "photos", whole.folder, "gcn", **SMALL | {"epochs": 2})
-    monkeypatch.setitem(ARCHITECTURES["gcn"].recipes["paper"], "width", 8)
+    monkeypatch.setitem(GCN.recipes["paper"], "width", 8)
     assert sweep("whole").summary.equals(whole.summary)
     with pytest.raises(PlantModelsError, match="earlier form of the paper recipe"):
         plant_models.sweep(leaves / "photos", whole.folder, "gcn", {"optimizer": ["sgd"]}, seeds=3, **SMALL)
@@ -76,7 +76,7 @@ def test_photos_are_decoded_once_and_frozen_features_computed_once(leaves, tmp_p
     monkeypatch.setattr(
         ArrayCache, "__setitem__", lambda self, key, arrays: stored.extend(arrays) or store(self, key, arrays)
     )
-    options = TINY | {"image_size": 32, "epochs": 1}
+    options = FROZEN | {"image_size": 20, "blocks": 1, "epochs": 1}
     done = plant_models.sweep(
         leaves / "photos", tmp_path / "sweep", vary={"optimizer": ["sgd", "nadam"]}, seeds=1, **options
     )
@@ -106,7 +106,8 @@ def test_equal_settings_are_seldom_called_different_and_unequal_ones_are():
     ("vary", "message"),
     [
         ({"colour": ["red"]}, "cannot take"),
-        ({"patch-size": ["big"]}, "list of values"),
+        ({"patch-size": ["big"]}, "whole number"),
+        ({"patch-size": []}, "list of values"),
         ({"patch-size": [3, 12]}, "1 to 9"),
         ({"epochs": [1]}, "both"),
     ],
@@ -131,20 +132,20 @@ def test_a_study_keeps_results_but_never_the_samples(leaves, tmp_path, monkeypat
 
 
 def test_one_run_on_two_devices_learns_what_one_device_does(leaves, tmp_path):
-    options = TINY | {"recipe": "paper", "image_size": 20, "figures": False}
+    options = TINY | {"recipe": "paper", "image_size": 20, "blocks": 1, "figures": False}
     script = f"""
-import sys, plant_models
+import dataclasses, sys, plant_models
 from plant_models import backend
 import tensorflow as tf
 (cpu,) = tf.config.list_physical_devices("CPU")
 tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
 backend.REPLICA_KIND = "CPU"
-from plant_models.training import loop
-def counted(model, *arguments, real=loop.compile_trainee):
-    print(model.distribute_strategy.num_replicas_in_sync)
-    real(model, *arguments)
-loop.compile_trainee = counted
-plant_models.train(sys.argv[1], out=sys.argv[2], **{options})
+device = dataclasses.replace(backend.current_device(), gpus=2)
+backend.current_device = lambda: device
+def count(logs):
+    print(counter.model.distribute_strategy.num_replicas_in_sync)
+counter = backend.keras.callbacks.LambdaCallback(on_train_end=count)
+plant_models.train(sys.argv[1], out=sys.argv[2], gpus=2, callbacks=[counter], **{options})
 """
     assert (
         subprocess.check_output([sys.executable, "-c", script, leaves / "photos", tmp_path / "two"], text=True) == "2\n"

@@ -6,30 +6,29 @@ from functools import partial
 
 import keras
 import numpy as np
-import pandas as pd
 import pytest
-from conftest import CPU, TINY, picture, settings_for
+from conftest import CPU, FROZEN, TINY, built, picture, settings_for
 
 import plant_models
 from plant_models import PlantModelsError
-from plant_models.architectures.networks import build_network
+from plant_models.architectures.networks import architecture_of, spec_of
 from plant_models.data.batches import TrainingBatches
 from plant_models.data.dataset import prepare_dataset
 from plant_models.data.sources import read_source
 from plant_models.deploy.keras_runtime import load_model
 from plant_models.settings import OPTIMIZERS
+from plant_models.tasks import SingleLabel
 from plant_models.training import loop, stages
-from plant_models.training.augmentation import DRAWS, Augment, vary
+from plant_models.training.augmentation import DRAWS, Augment, augment
 from plant_models.training.checkpoint import Checkpoint
 from plant_models.training.optimizers import make_optimizer
-from plant_models.training.recipes import check_options, resolve
 
 
 def batches_of(leaves, settings):
     dataset = prepare_dataset(read_source(leaves / "photos"), settings.preprocessing)
-    labels = pd.factorize(dataset.table["label"])[0]
+    targets = SingleLabel(dataset.classes).targets(dataset.table["label"])
     digests = dataset.table["digest"].to_numpy()
-    return TrainingBatches(dataset.store, digests, labels, 4, 10, 1, 3, partial(vary, settings.augmentation))
+    return TrainingBatches(dataset.store, digests, targets, 10, 1, 3, partial(augment, settings.augmentation))
 
 
 @pytest.mark.parametrize("model", ["plantxvit", "gcn"])
@@ -53,11 +52,11 @@ def test_augmentation_moves_pixels_as_numpy_does():
 
 def test_the_default_recipe_follows_the_device():
     gpu = replace(CPU, gpus=1)
-    chosen = [resolve("plantxvit", {}, device) for device in (CPU, gpu, replace(gpu, bfloat16=True))]
+    chosen = [settings_for("plantxvit", device) for device in (CPU, gpu, replace(gpu, bfloat16=True))]
     assert [(each.recipe, each.precision, each.xla) for each in chosen] == [
         ("quick", "float32", False), ("full", "mixed_float16", True), ("full", "mixed_bfloat16", True),
     ]  # fmt: skip
-    paper = resolve("plantxvit", {"recipe": "paper", "optimizer": "sgd"}, gpu)
+    paper = settings_for("plantxvit", gpu, recipe="paper", optimizer="sgd")
     assert (paper.learning_rate, paper.batch_size, paper.precision, paper.augmentation) == (1e-4, 16, "float32", "none")
 
 
@@ -68,14 +67,15 @@ def test_the_default_recipe_follows_the_device():
         ("plantxvit", {"optimizer": "lion"}, "sgd, rmsprop"),
         ("plantxvit", {"patch_size": 10}, "from 1 to 9"),
         ("plantxvit", {"epochs": 0}, "--epochs"),
-        ("plantxvit", {"learning_rate": float("nan")}, "above 0"),
+        ("plantxvit", {"learning_rate": float("nan")}, "--learning-rate must be a number"),
+        ("plantxvit", {"learning_rate": 0}, "above 0"),
         ("plantxvit", {"segments": 20}, "does not apply"),
         ("gcn", {"weights": "imagenet"}, "no pretrained"),
     ],
 )
 def test_settings_that_cannot_work_are_refused(model, options, message):
     with pytest.raises(PlantModelsError, match=message):
-        check_options(model, options)
+        settings_for(model, **options)
 
 
 @pytest.mark.parametrize("name", OPTIMIZERS)
@@ -90,11 +90,13 @@ def test_each_optimizer_is_itself_and_pretrained_layers_move_less(name):
 
 
 def test_the_gpu_recipe_compiles_under_xla_with_mixed_precision(leaves):
-    settings = resolve("plantxvit", {"weights": "random", "image_size": 24}, replace(CPU, gpus=1))
-    network, batches = build_network(settings, 4), batches_of(leaves, settings)
+    settings = settings_for("plantxvit", replace(CPU, gpus=1), image_size=24, blocks=1)
+    network, batches = built(settings, 4), batches_of(leaves, settings)
     (stage,) = stages.stages_of(settings)
     model = stages.make_training_model(network, stage, settings, batches.store, list(batches.digests)).model
-    loop.compile_trainee(model, network, settings, stage, batches.steps)
+    architecture, task = architecture_of("plantxvit"), SingleLabel(list("abcd"))
+    trainer = loop.Trainer(network, architecture, spec_of(architecture, settings, network), task, settings)
+    trainer.compile(model, stage, batches.steps)
     assert np.isfinite(model.train_on_batch(*next(batches.walk(0)))[0])
     assert model.jit_compile
     assert network.get_layer("block1_conv1").compute_dtype == "float16"
@@ -102,7 +104,10 @@ def test_the_gpu_recipe_compiles_under_xla_with_mixed_precision(leaves):
 
 @pytest.mark.parametrize(
     ("model", "options", "stop_after"),
-    [("gcn", {"image_size": 32, "epochs": 3}, 2), ("vgg16", TINY | {"image_size": 32, "epochs": 3}, 1)],
+    [
+        ("gcn", {"image_size": 32, "epochs": 3}, 2),
+        ("plantxvit", FROZEN | {"image_size": 20, "blocks": 1, "epochs": 3, "unfrozen_epochs": 1}, 1),
+    ],
 )
 def test_an_interrupted_run_resumes_exactly(leaves, tmp_path, monkeypatch, messages, model, options, stop_after):
     def train(name):
@@ -127,7 +132,7 @@ def test_an_interrupted_run_resumes_exactly(leaves, tmp_path, monkeypatch, messa
 
 def test_features_past_the_size_limit_are_computed_on_the_fly(run, leaves, tmp_path, monkeypatch, messages):
     monkeypatch.setattr(stages, "MAX_FEATURE_BYTES", 0)
-    uncached = plant_models.train(leaves / "photos", out=tmp_path, figures=False, **TINY)
+    uncached = plant_models.train(leaves / "photos", out=tmp_path, figures=False, **FROZEN)
     assert "not cached" in messages.text
     np.testing.assert_allclose(uncached.table("history")["loss"], run.table("history")["loss"], rtol=0.02)
 
@@ -139,8 +144,8 @@ def test_the_kept_model_is_the_epoch_that_validation_chose(run, graph_run):
         assert each.table("calibration")["loss_before"][1] == pytest.approx(history["val_loss"].min(), rel=2e-3)
 
 
-def test_frozen_layers_stay_and_thawed_gates_move(run, cbam_run):
-    stem = [model.get_layer("block2_conv2").kernel for model in (load_model(run), build_network(run.settings, 4))]
+def test_frozen_layers_stay_and_unfrozen_gates_move(run, cbam_run):
+    stem = [model.get_layer("block2_conv2").kernel for model in (load_model(run), built(run.settings, 4))]
     np.testing.assert_array_equal(*stem)
     assert np.any(load_model(cbam_run).get_layer("cbam1_spatial_gate").get_weights()[0])
 
@@ -156,7 +161,7 @@ def test_train_completes_on_jax_without_tensorflow(leaves, tmp_path):
 import sys
 sys.modules.update(tensorflow=None, umap=None, spektral=None, tf_explain=None)
 import plant_models
-plant_models.train(sys.argv[1], out=sys.argv[2], **{TINY | {"recipe": "full", "image_size": 20}})
+plant_models.train(sys.argv[1], out=sys.argv[2], **{TINY | {"recipe": "full", "image_size": 20, "blocks": 1}})
 """
     environment = os.environ | {"KERAS_BACKEND": "jax"}
     subprocess.run([sys.executable, "-c", script, leaves / "photos", tmp_path], env=environment, check=True)

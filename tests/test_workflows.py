@@ -9,12 +9,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import REPOSITORY, TINY, command, picture, probabilities
+from conftest import FROZEN, REPOSITORY, command, picture, probabilities
 from PIL import Image
 from sklearn.metrics import accuracy_score
 
 import plant_models
 from plant_models import PlantModelsError, Run
+from plant_models.architectures.networks import architecture_of
 from plant_models.cli import run_command
 from plant_models.data.corruptions import CORRUPTIONS
 from plant_models.data.photos import read_photo
@@ -50,22 +51,23 @@ def test_the_run_folder_keeps_its_contract(run):
 
 def test_a_finished_run_is_kept(run, leaves, tmp_path):
     written = run.model_file.stat().st_mtime_ns
-    assert plant_models.train(leaves / "photos", out=run.folder, **TINY) == run
+    assert plant_models.train(leaves / "photos", out=run.folder, **FROZEN) == run
     with pytest.raises(PlantModelsError, match="optimizer: adam there, sgd now"):
-        plant_models.train(leaves / "photos", out=run.folder, **TINY, optimizer="sgd")
+        plant_models.train(leaves / "photos", out=run.folder, **FROZEN, optimizer="sgd")
     shutil.copytree(leaves / "photos", tmp_path / "photos")
     picture(0).save(tmp_path / "photos/rust/new.jpg")
     with pytest.raises(PlantModelsError, match="other photos or labels"):
-        plant_models.train(tmp_path / "photos", out=run.folder, **TINY)
+        plant_models.train(tmp_path / "photos", out=run.folder, **FROZEN)
     with pytest.raises(PlantModelsError, match="not a run"):
-        plant_models.train(leaves / "photos", out=tmp_path, overwrite=True, **TINY)
+        plant_models.train(leaves / "photos", out=tmp_path, overwrite=True, **FROZEN)
     assert run.model_file.stat().st_mtime_ns == written
 
 
 def test_a_folder_is_named_for_the_settings_that_changed():
-    assert default_folder("plantxvit", "apple", {"optimizer": "adam", "patch_size": 5}).name == "plantxvit-apple"
+    model = architecture_of("plantxvit")
+    assert default_folder(model, "apple", {"optimizer": "adam", "patch_size": 5}).name == "plantxvit-apple"
     assert (
-        default_folder("plantxvit", "apple", {"optimizer": "sgd", "patch_size": 3}).name
+        default_folder(model, "apple", {"optimizer": "sgd", "patch_size": 3}).name
         == "plantxvit-apple_optimizer-sgd_patch-size-3"
     )
 
@@ -74,7 +76,7 @@ def test_only_the_sample_goes_on_without_imagenet_weights(leaves, tmp_path, monk
     monkeypatch.setenv("PLANT_MODELS_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
-    options = {"image_size": 20, "epochs": 1, "figures": False}
+    options = {"image_size": 20, "blocks": 1, "epochs": 1, "figures": False}
     with pytest.raises(WeightsUnavailable, match="--weights FILE.*--weights random"):
         plant_models.train(leaves / "photos", out=tmp_path / "real", **options)
     run = plant_models.train("sample", out=tmp_path / "sample", **options)
