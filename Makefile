@@ -11,7 +11,7 @@ STUDY_OPTIONS = $(if $(DATASET),--dataset "$(DATASET)") $(OPTIONS)
 STUDIES := compare-optimizers compare-patch-sizes compare-segments compare-models compare-graph-models \
 	compare-explanations compare-figures compare-lite ablate-cbam ablate-edges check-unsure check-kills check-scale
 
-.PHONY: help install test lint benchmark measure-gpu $(STUDIES) FORCE
+.PHONY: help install test lint benchmark measure-gpu compare-sources $(STUDIES) FORCE
 .DEFAULT_GOAL := help
 
 help:
@@ -20,6 +20,7 @@ help:
 	@echo "make export-MODEL-DATASET    a checked SavedModel; ARGS='--format litert' or onnx for the others"
 	@echo "make data-DATASET            download a data set, or unpack ARCHIVE=file"
 	@echo "make STUDY                   one of: $(STUDIES)"
+	@echo "make compare-sources         train on one source of photos and test on another"
 	@echo "make benchmark               time the features beside their rivals"
 	@echo "make measure-gpu             training throughput and the full recipe's accuracy, on a GPU"
 	@echo "make test, lint, install"
@@ -46,6 +47,9 @@ explain-%: $(READY) FORCE
 
 export-%: $(READY) FORCE
 	@$(BIN)/python -m experiments.make_targets export $* $(OPTIONS)
+
+compare-sources: $(READY)
+	@$(BIN)/python -m experiments.compare_sources $(OPTIONS)
 
 $(STUDIES) benchmark: $(READY)
 	@$(BIN)/python -m experiments.$(subst -,_,$@) $(STUDY_OPTIONS)

@@ -17,25 +17,29 @@ import pandas as pd
 from experiments.study import Study, run_study
 from plant_models import Run
 from plant_models.data.batches import gather
-from plant_models.data.dataset import prepare_dataset, split_dataset
+from plant_models.data.dataset import Dataset, prepare_dataset
 from plant_models.data.sources import Source
 from plant_models.evaluation.comparison import mean_interval, verdict
 from plant_models.files import atomic, read_arrays
 from plant_models.workflows.contenders import tested_photos
+from plant_models.workflows.stored_split import on_split_of
 
 OURS, RIVAL = "plantxvit-lite", "timm MobileNetV3-Large"
 
 
-def finetune_timm(python: Path, source: Source, run: Run, seconds: float, file: Path) -> dict[str, Any]:
-    """The rival's results on `run`'s split, kept in `file`."""
+def finetune_timm(
+    python: Path, source: Source, run: Run, seconds: float, file: Path, tested: Dataset | None = None
+) -> dict[str, Any]:
+    """The rival's results on `run`'s split, or with `tested` in place of its test part. They are kept in `file`."""
     if not file.exists():
-        dataset = split_dataset(prepare_dataset(source, run.preprocessing), run.settings)
+        dataset = on_split_of(run, prepare_dataset(source, run.preprocessing))
+        table = pd.concat([dataset.table.query("split != 'test'"), tested.table]) if tested else dataset.table
         with TemporaryDirectory() as scratch, atomic(file) as partial:
             np.savez(
                 photos := Path(scratch) / "photos.npz",
-                images=gather(dataset.store, dataset.table["digest"])["image"],
-                labels=pd.Categorical(dataset.table["label"], run.classes).codes,
-                splits=dataset.table["split"].to_numpy(str),
+                images=gather(dataset.store, table["digest"])["image"],
+                labels=run.task.encode(table["label"]),
+                splits=table["split"].to_numpy(str),
             )
             arguments = photos, seconds, run.settings.seed, partial
             subprocess.run([python, "-m", "experiments.rivals.timm_finetune", *map(str, arguments)], check=True)

@@ -15,6 +15,7 @@ import plant_models as api
 from plant_models.cli_options import given, key_values, with_data_options, with_settings
 from plant_models.deploy.formats import FORMATS
 from plant_models.errors import PlantModelsError, missing_package
+from plant_models.reasons import EXPLANATIONS, guesses
 from plant_models.registry import MODELS
 
 if TYPE_CHECKING:
@@ -132,8 +133,12 @@ def predict(
     if csv:
         print(f"Wrote {len(table)} rows to {csv}; {(table['status'] == 'unsure').sum()} are unsure.")
     else:
-        for path, label, confidence, status in answered[["path", "label", "confidence", "status"]].to_numpy():
-            print(f"{path}\t{label}\t{confidence:.1%}" if status == "ok" else f"{path}\tunsure\tretake the photo")
+        for row in answered.to_dict("records"):
+            classes = {name.removeprefix("p_"): p for name, p in row.items() if name.startswith("p_")}
+            if row["status"] == "ok":
+                print(f"{row['path']}\t{row['label']}\t{row['confidence']:.1%}")
+            else:
+                print(f"{row['path']}\tunsure\t{EXPLANATIONS[row['reason']]} {guesses(classes)}")
     _fail_on_bad_photos(table)
 
 
@@ -283,6 +288,10 @@ def _print_metrics(metrics: "pd.DataFrame") -> None:
     for split, row in metrics.iterrows():
         interval = f"{row.accuracy_low:.1%} to {row.accuracy_high:.1%}"
         print(f"{split:6}{row.n:7}{row.accuracy:10.1%} {interval:>15}{row.f1:10.1%}{row.auc:7.3f}{row.kappa:7.3f}")
+    if "answered" in metrics:
+        photos, answered, right = (int(metrics.loc["test", name]) for name in ("n", "answered", "answered_right"))
+        unsure = photos - answered
+        print(f"It answered {answered} of the {photos} test photos, {right} of them rightly. {unsure} are unsure.")
 
 
 def _fail_on_bad_photos(table: "pd.DataFrame") -> None:

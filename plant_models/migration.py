@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from plant_models import reasons
 from plant_models.files import read_arrays, read_table
 
 _RENAMED = {"thawed_epochs": "unfrozen_epochs", "pretrained_rate": "backbone_lr_multiplier"}
@@ -89,7 +90,7 @@ def _calibration(folder: Path) -> dict[str, Any]:
         rule |= {
             "temperature": stored["temperature"],
             "least_confidence": 0.6,
-            "checks": ["mahalanobis/new_conditions"],
+            "checks": [(reasons.NEW_CONDITIONS, "Mahalanobis", "2.0")],
         }
         return {"calibration.npz": {name: np.asarray(value) for name, value in rule.items()}}
     predictions, metrics = read_table(folder / "predictions.csv"), read_table(folder / "metrics.csv")
@@ -113,6 +114,8 @@ def _export(record: dict[str, Any]) -> dict[str, Any]:
 
     def complete(answers: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         count = len(answers["probabilities"])
-        return {"unsure": np.zeros(count, bool), "distance": np.zeros(count)} | answers
+        answers = {"unsure": np.zeros(count, bool), "distance": np.zeros(count)} | answers
+        far, close = (reasons.REASONS.index(reason) for reason in (reasons.NEW_CONDITIONS, reasons.TOO_CLOSE))
+        return answers | {"reason": np.where(answers["distance"] > 1, far, close) * answers["unsure"]}
 
     return record | {"complete_answers": complete}

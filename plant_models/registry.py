@@ -9,6 +9,7 @@ ModelLike = str | Callable[..., Any]
 MODELS = {
     "plantxvit": "plantxvit:PLANTXVIT",
     "plantxvit-lite": "plantxvit_lite:PLANTXVIT_LITE",
+    "dinov2": "dinov2:DINOV2",
     "cbam-vgg16": "vgg16:CBAM_VGG16",
     "vgg16": "vgg16:VGG16",
     "efficientnetv2-b0": "efficientnet:EFFICIENTNETV2_B0",

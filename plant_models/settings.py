@@ -55,6 +55,9 @@ class DataSettings:
     clahe: bool = setting(False, "Equalise each photo's contrast.")
     segments: int | None = setting(None, "The superpixels that a graph model asks for.", within=(1, 2000), flag=True)
     node_features: str | None = setting(None, "What describes a superpixel.", choices=("rgb", "rich"))
+    healthy: str | None = setting(
+        None, "The healthy classes, between commas, or none. Default: found by their names.", flag=True
+    )
     split_seed: int = setting(0, "Decides which photos are tested on. Default: 0.", within=_SEEDS, flag=True)
     folds: int = setting(0, "Cut the photos into this many folds, in place of one test part.", within=(0, 1000))
     fold: int = setting(0, "The fold to test on, counted from 0.", within=(0, 999))
@@ -72,6 +75,7 @@ class ModelSettings:
     builder_digest: str | None = None  # of the code of a user's own network
     weights: str = setting("imagenet", "imagenet (the publisher's), random, or a safetensors file.", flag=True)
     patch_size: int | None = setting(None, "PlantXViT's patch size, 1 to 9.", within=(1, 9), flag=True)
+    backbone: str | None = setting(None, "The size of DINOv2.", choices=("small", "base"))
     blocks: int | None = setting(None, "The number of transformer blocks.", within=(1, 48))
     width: int | None = setting(None, "The values in each token or node.", within=(2, 4096))
     heads: int | None = setting(None, "The attention heads in each block.", within=(1, 64))
@@ -97,7 +101,13 @@ class TrainingSettings:
     class_weight: str = setting(
         "none", "balanced makes a rare class count as much as a common one.", choices=("none", "balanced"), flag=True
     )
-    augmentation: str = setting("none", "none, flips, crops or strong; for a graph model, none or edges.", flag=True)
+    augmentation: str = setting(
+        "none", "none, flips, crops, strong or field; for a graph model, none or edges.", flag=True
+    )
+    views: int = setting(0, "Altered views of the training photos to make once, and train on too.", within=(0, 10**6))
+    min_steps: int = setting(
+        1, "The fewest updates in an epoch. A small set is gone through more than once.", within=(1, 10**6)
+    )
     momentum: float = setting(0.0, "SGD's momentum.", within=(0, 1))
     schedule: str = setting("constant", "cosine warms up, then falls to 0.", choices=("constant", "cosine"))
     weight_decay: float = setting(0.0, "Decoupled weight decay.", within=_NOT_NEGATIVE)
@@ -152,7 +162,8 @@ def parse_setting(name: str, value: Any) -> Any:
     kind, *optional = get_args(TYPES[name]) or [TYPES[name]]
     choices, (low, high) = SETTINGS[name]["choices"], SETTINGS[name]["within"] or (0, 0)
     text = str(value).strip()
-    if optional and text.lower() == "none":
+    # To `healthy`, the word means that there is no such class.
+    if optional and (value is None or (text.lower() == "none" and name != "healthy")):
         return None
     if kind is bool:
         if text.lower() in ("true", "false"):

@@ -18,11 +18,15 @@ class Pretrained:
 class ModelSpec:
     heatmap_layer: str | None  # for Grad-CAM; None where no layer has a map
     ood_layers: tuple[str, ...]  # their pooled outputs tell whether a photo is like the training photos
+    # DINOv2 was trained so that angles mean likeness. Other networks' features must be whitened first.
+    ood_metric: Literal["mahalanobis", "cosine"] = "mahalanobis"
     embedding_layer: str = EMBEDDING_LAYER
     default_method: str = "gradcam"
     attention_kind: Literal["gates", "rollout", "edges"] | None = None
     attention_layers: tuple[str, ...] = ()
     patch_pixels: int = 1  # patches of this side tile the photo from its top left, and may leave a strip over
+    evidence_layer: str | None = None  # gives each patch's score for each class, of which the logits are made
+    cached_layer: str | None = None  # every output follows cheaply from its own, which is worth keeping in the cache
     pretrained: Pretrained | None = None
 
     @classmethod

@@ -17,7 +17,15 @@ from plant_models.devices import Device
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
 
-TINY = {"weights": "random", "image_size": 40, "epochs": 2, "batch_size": 8, "precision": "float32", "recipe": "quick"}
+TINY = {
+    "min_steps": 1,
+    "weights": "random",
+    "image_size": 40,
+    "epochs": 2,
+    "batch_size": 8,
+    "precision": "float32",
+    "recipe": "quick",
+}
 # Random weights freeze nothing unless asked.
 FROZEN = TINY | {"frozen_through": "stem_scale"}
 FROZEN_VGG16 = TINY | {"image_size": 32, "frozen_through": "block3_pool", "unfrozen_epochs": 1}

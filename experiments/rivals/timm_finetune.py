@@ -80,9 +80,10 @@ def finetune(data: Any, seconds: float, seed: int) -> dict[str, Any]:
         if (loss := float(functional.cross_entropy(logits, labels[val]))) < best[0]:
             best = loss, float((logits.argmax(1) == labels[val]).float().mean()), copy.deepcopy(network)
     taken = time.perf_counter() - began
-    correct = (predicted(best[2], photos[test], False).argmax(1) == labels[test]).numpy()
+    probabilities = predicted(best[2], photos[test], False).softmax(1)
     return {
-        "correct": correct,
+        "correct": (probabilities.argmax(1) == labels[test]).numpy(),
+        "probabilities": probabilities.numpy(),
         "val_accuracy": best[1],
         "seconds": taken,
         "epochs": steps / max(len(train) // _BATCH, 1),

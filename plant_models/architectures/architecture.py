@@ -1,7 +1,7 @@
 """A model as the registry holds it: a builder, its recipes, and what the rest of the code may know about it."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -24,7 +24,7 @@ TUNED: dict[str, Any] = {
 class Backbone:
     """Published weights, and the function that puts them into a network from a safetensors file or from the hub."""
 
-    source: Pretrained
+    source: Callable[[Settings], Pretrained]
     load: Callable[[keras.Model, Pretrained, str], None]
     holds: Callable[[str], bool]  # whether the layer of this name starts from them
 
@@ -33,8 +33,9 @@ class Backbone:
 class Architecture:
     """
     Args:
-        build: From `class_count` to a network that gives logits. Its other arguments are named as settings.
+        build: From `class_count` to a network that gives logits. Its other arguments are settings or `class_names`.
         describe: The spec of a network that `build` made.
+        build_kept: Builds the network to keep, where that only lacks layers that training needs.
         reparameterise: From a trained network to the one to keep, which computes the same.
         adjust: Fills in the settings that follow from others.
     """
@@ -43,6 +44,7 @@ class Architecture:
     describe: Callable[[keras.Model, Settings], ModelSpec]
     recipes: Mapping[str, Recipe]
     backbone: Backbone | None = None
+    build_kept: Callable[..., keras.Model] | None = None
     reparameterise: Callable[[keras.Model, Settings], keras.Model] | None = None
     adjust: Callable[[Settings], dict[str, Any]] = field(default=lambda settings: {})
     smallest_image: int = 32
@@ -59,6 +61,8 @@ class Architecture:
             if each.name in SETTINGS
         }
 
-    def network(self, settings: Settings, class_count: int) -> keras.Model:
+    def network(self, settings: Settings, class_count: int, class_names: Sequence[str] = ()) -> keras.Model:
         chosen = {name: getattr(settings, name) for name in self.arguments}
+        if "class_names" in inspect.signature(self.build).parameters:
+            chosen["class_names"] = class_names
         return self.build(class_count, **{name: value for name, value in chosen.items() if value is not None})

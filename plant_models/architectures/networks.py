@@ -1,7 +1,7 @@
 """Building, finishing and loading any model."""
 
 import zipfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -13,8 +13,9 @@ from keras import ops
 
 from plant_models.architectures import format_1_layers  # noqa: F401  (registers them)
 from plant_models.architectures.architecture import Architecture
-from plant_models.architectures.graph_walk import LayerGraph, Values
+from plant_models.architectures.graph_walk import LayerGraph, Step, Values
 from plant_models.architectures.user_models import user_architecture
+from plant_models.data.quality import photo_quality
 from plant_models.errors import PlantModelsError
 from plant_models.inputs import NODE_MASK
 from plant_models.registry import MODELS, ModelLike
@@ -33,25 +34,32 @@ def architecture_of(model: ModelLike) -> Architecture:
     return replace(resolve_name(f"plant_models.architectures.{MODELS[model]}"), name=model)
 
 
-def build_network(architecture: Architecture, settings: Settings, class_count: int) -> keras.Model:
+def build_network(
+    architecture: Architecture, settings: Settings, class_count: int, class_names: Sequence[str] = ()
+) -> keras.Model:
     """The network to train, seeded, in the run's precision and with its pretrained weights."""
     keras.utils.set_random_seed(settings.seed)
     with _precision(settings.precision):
-        network = architecture.network(settings, class_count)
+        network = architecture.network(settings, class_count, class_names)
     if architecture.backbone and settings.weights != "random":
-        architecture.backbone.load(network, architecture.backbone.source, settings.weights)
+        architecture.backbone.load(network, architecture.backbone.source(settings), settings.weights)
     return network
 
 
 def spec_of(architecture: Architecture, settings: Settings, model: keras.Model) -> ModelSpec:
-    pretrained = architecture.backbone.source if architecture.backbone and settings.weights != "random" else None
+    pretrained = (
+        architecture.backbone.source(settings) if architecture.backbone and settings.weights != "random" else None
+    )
     return replace(architecture.describe(model, settings), pretrained=pretrained)
 
 
-def finish_network(architecture: Architecture, settings: Settings, trained: keras.Model) -> keras.Model:
+def finish_network(
+    architecture: Architecture, settings: Settings, trained: keras.Model, class_names: Sequence[str] = ()
+) -> keras.Model:
     """The float32 model to keep, whatever form and precision it was trained in."""
     with _precision("float32"):
-        model = architecture.network(settings, trained.output.shape[-1])
+        kept = replace(architecture, build=architecture.build_kept or architecture.build)
+        model = kept.network(settings, trained.output.shape[-1], class_names)
         model.set_weights(trained.get_weights())
         return architecture.reparameterise(model, settings) if architecture.reparameterise else model
 
@@ -71,9 +79,18 @@ def load_network(file: Path, model: str) -> keras.Model:
 
 
 def with_features(model: keras.Model, spec: ModelSpec) -> Callable[[Mapping[str, Any]], dict[str, Any]]:
-    """From a batch's tensors to the `logits`, the `embedding`, and the `features` that `unsure` rests on."""
+    """From a batch's tensors to its `Outputs`. A batch may bring the spec's `cached_layer` along, as `features`."""
     graph = LayerGraph(model)
-    return lambda batch: outputs_in(graph, graph.forward(inputs_for(model, batch)), spec)
+
+    def outputs(batch: Mapping[str, Any]) -> dict[str, Any]:
+        def run(step: Step, inputs: list[Any]) -> Any:
+            # Compiling then drops every layer before it.
+            known = "features" in batch and step is graph.named[str(spec.cached_layer)]
+            return ops.cast(batch["features"], "float32") if known else step.apply(inputs)
+
+        return outputs_in(graph, graph.forward(inputs_for(model, batch), run), spec)
+
+    return outputs
 
 
 def outputs_in(graph: LayerGraph, values: Values, spec: ModelSpec) -> dict[str, Any]:
@@ -85,11 +102,21 @@ def outputs_in(graph: LayerGraph, values: Values, spec: ModelSpec) -> dict[str, 
             return ops.sum(x * ops.expand_dims(mask, -1), axis=1) / ops.sum(mask, axis=1, keepdims=True)
         return ops.mean(x, axis=tuple(range(1, len(x.shape) - 1))) if len(x.shape) > 2 else x
 
-    return {
+    outputs = {
         "logits": graph.logits(values),
         "embedding": pooled(spec.embedding_layer),
         "features": ops.concatenate([pooled(name) for name in spec.ood_layers], -1),
     }
+    if "image" in graph.inputs:
+        outputs["quality"] = photo_quality(graph.output_of("image", values), ops)
+    if spec.evidence_layer:
+        evidence = graph.output_of(spec.evidence_layer, values)
+        side = round(evidence.shape[1] ** 0.5)
+        outputs["evidence"] = ops.reshape(evidence, (-1, side, side, evidence.shape[2]))
+        # Weighted towards the lesions, so that the embedding describes them and not the scene.
+        weights = ops.expand_dims(ops.softmax(ops.max(evidence, axis=-1)), -1)
+        outputs["embedding"] = ops.sum(weights * graph.output_of(spec.embedding_layer, values), axis=1)
+    return outputs
 
 
 def inputs_for(model: keras.Model, batch: Mapping[str, Any]) -> Any:

@@ -170,7 +170,13 @@ def _describe(model: keras.Model, settings: Settings) -> ModelSpec:
 
 
 _WEIGHTS = Pretrained("timm/mobilenetv3_large_100.ra_in1k", "96f46a1c52932f27492dff66c72378eb99b443a7", "Apache 2.0")
-_TUNED = TUNED | {"learning_rate": 1e-3, "backbone_lr_multiplier": 0.3, "batch_size": 16, "augmentation": "strong"}
+_TUNED = TUNED | {
+    "learning_rate": 1e-3,
+    "backbone_lr_multiplier": 0.3,
+    "batch_size": 16,
+    "augmentation": "field",
+    "min_steps": 30,
+}
 PLANTXVIT_LITE: Architecture = Architecture(
     build=plantxvit_lite,
     describe=_describe,

@@ -46,7 +46,7 @@ def timm_backbone(source: Pretrained, modules: Mapping[str, str]) -> Backbone:
             for name, variable in wanted.items():
                 variable.assign(_keras_layout(read(name), variable))
 
-    return Backbone(source, load, holds=modules.__contains__)
+    return Backbone(lambda settings: source, load, holds=modules.__contains__)
 
 
 def _keras_layout(tensor: np.ndarray, variable: keras.Variable) -> np.ndarray:

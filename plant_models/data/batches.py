@@ -62,14 +62,19 @@ class TrainingBatches:
     seed: int
     augment: Callable[[Arrays, np.random.Generator], Arrays]  # the part of augmentation that draws random numbers
     weights: np.ndarray | None = None  # of each photo in the loss
+    min_steps: int = 1
 
     @property
     def steps(self) -> int:
-        return -(-len(self.digests) // self.batch_size) * self.accumulation
+        return max(-(-len(self.digests) // self.batch_size), self.min_steps) * self.accumulation
 
     def plan(self, epoch: int) -> np.ndarray:
         """A row of photo indices for each step. The last batch is filled up from the first, so all have one shape."""
-        order = np.random.default_rng([self.seed, epoch]).permutation(len(self.digests))
+        rng, passes = (
+            np.random.default_rng([self.seed, epoch]),
+            -(-self.min_steps * self.batch_size // len(self.digests)),
+        )
+        order = np.concatenate([rng.permutation(len(self.digests)) for _ in range(passes)])
         return np.resize(order, (self.steps, self.batch_size // self.accumulation))
 
     def batch(self, epoch: int, step: int, indices: np.ndarray) -> Arrays:

@@ -31,6 +31,7 @@ class Dataset:
 
     source: Source
     table: pd.DataFrame
+    preprocessing: Preprocessing
     store: ArrayCache
     unreadable: list[str]
     leaked: list[str] = field(default_factory=list)  # test photos that were left out as copies of training photos
@@ -65,7 +66,7 @@ def prepare_dataset(
         try:
             read = cache(lambda size: read_photo(path, size))
             if digest not in store:
-                store[digest] = _model_input(read(decoding_size(preprocessing)), preprocessing)
+                store[digest] = model_input(read(decoding_size(preprocessing)), preprocessing)
             if digest not in descriptions:
                 descriptions[digest] = describe(path, read(STANDARD_SIZE))
         except UnreadablePhoto as error:
@@ -77,7 +78,7 @@ def prepare_dataset(
     errors = errors[errors != ""]
     _report_unreadable(list(errors), len(table), most_unreadable)
     table = table.drop(errors.index).reset_index(drop=True)
-    return Dataset(source, with_groups(table), store, list(errors))
+    return Dataset(source, with_groups(table), preprocessing, store, list(errors))
 
 
 def split_dataset(dataset: Dataset, settings: Settings) -> Dataset:
@@ -98,7 +99,7 @@ def split_dataset(dataset: Dataset, settings: Settings) -> Dataset:
     return replace(dataset, table=table, leaked=list(table["path"][leaked])).subset(~leaked & (split != ""))
 
 
-def _model_input(picture: Image.Image, preprocessing: Preprocessing) -> dict[str, np.ndarray]:
+def model_input(picture: Image.Image, preprocessing: Preprocessing) -> dict[str, np.ndarray]:
     arrays = prepare(picture, preprocessing)
     if preprocessing.kind is GRAPH:
         # Only explanations need a graph's pixels, and they start from the photo.

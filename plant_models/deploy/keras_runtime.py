@@ -17,7 +17,8 @@ def load_model(run: RunLike) -> Any:
 
 def keras_network(run: Run, model: Any) -> Runtime:
     network = backend.compiled(with_features(model, run.spec), model)
-    return lambda batch: network({tensor.name: batch[tensor.name] for tensor in model.inputs})
+    names = {"features", *(tensor.name for tensor in model.inputs)}
+    return lambda batch: network({name: batch[name] for name in batch if name in names})
 
 
 def answering(run: Run, model: Any) -> Runtime:

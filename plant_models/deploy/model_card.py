@@ -5,8 +5,10 @@ from typing import Any
 
 import pandas as pd
 
+from plant_models.class_roles import healthy_classes
 from plant_models.evaluation.calibration import Calibration
 from plant_models.evaluation.intervals import share_interval
+from plant_models.reasons import REASONS
 from plant_models.reporting.page import render
 from plant_models.runs import FORMAT_VERSION, Run, notes_for_readers
 
@@ -26,12 +28,13 @@ def export_record(run: Run, quantised: bool) -> dict[str, Any]:
             "least_confidence": calibration.least_confidence,
             "most_distance": 1,
         },
+        "reasons": REASONS,
         "quantised": quantised,
-        "model_card": _model_card(run, quantised, calibration),
+        "model_card": _model_card(run, quantised),
     }
 
 
-def _model_card(run: Run, quantised: bool, calibration: Calibration) -> str:
+def _model_card(run: Run, quantised: bool) -> str:
     return render(
         "model_card.md",
         run=run,
@@ -40,24 +43,20 @@ def _model_card(run: Run, quantised: bool, calibration: Calibration) -> str:
         metrics=run.metrics.to_dict("index"),
         per_class=run.table("per_class").query("split == 'test'").to_dict("records"),
         missed=_called_healthy(
-            run.table("predictions").assign(group=run.table("split")["group"]).query("split == 'test'")
+            run.table("predictions").assign(group=run.table("split")["group"]).query("split == 'test'"),
+            healthy_classes(run.classes, run.settings.healthy),
         ),
         calibration=run.table("calibration").set_index("split").loc["test"],
-        least_confidence=calibration.least_confidence,
         pretrained=run.spec.pretrained,
         quantised=quantised,
     )
 
 
-def _called_healthy(tested: pd.DataFrame) -> dict[str, float] | None:
-    """The diseased test leaves that were given a healthy class, if any class is named so."""
-
-    def healthy(names: pd.Series) -> pd.Series:
-        return names.str.contains(r"(?<!un)(?<!non.)(?<!not.)healthy", case=False)
-
-    diseased = tested[~healthy(tested["label"])]
+def _called_healthy(tested: pd.DataFrame, healthy: list[str]) -> dict[str, float] | None:
+    """The diseased test leaves that were given a healthy class, if there is one."""
+    diseased = tested[~tested["label"].isin(healthy)]
     if len(diseased) in (0, len(tested)):
         return None
-    missed = healthy(diseased["predicted"])
+    missed = diseased["predicted"].isin(healthy)
     low, high = share_interval(missed.to_numpy(), diseased["group"].to_numpy())
     return {"count": int(missed.sum()), "of": len(missed), "share": missed.mean(), "low": low, "high": high}

@@ -16,6 +16,7 @@ from plant_models.errors import PlantModelsError
 from plant_models.evaluation.calibration import Calibration
 from plant_models.inputs import Preprocessing
 from plant_models.parallel import chunks
+from plant_models.reasons import REASONS
 from plant_models.runs import Run, RunLike, is_run, open_run, read_record
 from plant_models.tasks import SingleLabel, Task
 
@@ -25,7 +26,8 @@ class Answer:
     photo: Photo
     probabilities: np.ndarray  # NaN for a photo that cannot be read
     status: str  # ok, unsure or error
-    distance: float = np.nan  # from the training photos; above 1 it is unlike them
+    distance: float = np.nan  # from the training photos; above 1 it is refused
+    reason: str = ""  # why it is unsure
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,9 @@ class Predictor:
         given = self.answer(collate([photo.arrays for photo in photos]))
         for index, photo in enumerate(photos):
             status = "unsure" if given["unsure"][index] else "ok"
-            yield Answer(photo, given["probabilities"][index], status, given["distance"][index])
+            yield Answer(
+                photo, given["probabilities"][index], status, given["distance"][index], REASONS[given["reason"][index]]
+            )
 
     def milliseconds(self, photo: Path) -> float:
         """The median time for one photo that is already prepared."""

@@ -10,6 +10,7 @@ import numpy as np
 
 from plant_models.deploy.predictor import Predictor
 from plant_models.errors import PlantModelsError
+from plant_models.reasons import EXPLANATIONS, guesses
 
 MAX_UPLOAD = "100mb"
 _SHOWN_CLASSES = 3
@@ -33,10 +34,9 @@ def open_page(
         (answer,) = predictor.answers([path])
         if answer.status == "error":
             return _view("This file cannot be read", answer.photo.error.replace(str(path), path.name))
-        if answer.status == "unsure":
-            reason = "It is unlike the training photos." if answer.distance > 1 else "It is too close to call."
-            return _view("Not sure: retake the photo", f"{reason} Fill the frame with one sharp, well-lit leaf.")
         classes = dict(zip(predictor.classes, answer.probabilities.tolist(), strict=True))
+        if answer.status == "unsure":
+            return _view("Not sure", f"{EXPLANATIONS[answer.reason]} {guesses(classes)}")
         return _view("", classes=classes, picture=heatmap(path) if heatmap else None)
 
     kept = (_SECONDS_KEPT // 10, _SECONDS_KEPT)

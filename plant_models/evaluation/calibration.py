@@ -1,19 +1,16 @@
-"""From a network's outputs to an answer: probabilities that mean something, and whether to say `unsure`."""
+"""From a network's outputs to an answer: probabilities that mean something, and whether and why to say `unsure`."""
 
 from dataclasses import asdict, dataclass
-from functools import reduce
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
-from scipy.special import log_softmax
 
-from plant_models.evaluation.novelty import MEASURES, Mahalanobis
+from plant_models.evaluation.novelty import MEASURES, Measure
+from plant_models.reasons import REASONS, TOO_CLOSE
 from plant_models.runs import Run
 from plant_models.tasks import Task
 
-# Below this, the best class is too close to the others to call.
-LEAST_CONFIDENCE = 0.6
-_TEMPERATURES = np.geomspace(0.05, 20, 601)
+NEVER = 2.0  # a confidence that no photo reaches
 
 
 class Outputs(TypedDict):
@@ -22,63 +19,63 @@ class Outputs(TypedDict):
     logits: Any
     embedding: Any
     features: Any  # the pooled outputs of its spec's `ood_layers`
+    quality: NotRequired[Any]  # for a picture
+    evidence: NotRequired[Any]  # from an evidence head: (photo, row, column, class)
 
 
 class Answers(TypedDict):
     probabilities: Any
-    distance: Any
+    distance: Any  # above 1, the photo is refused however confident the model is
     unsure: Any
+    reason: Any  # its place in `REASONS`
+    evidence: NotRequired[Any]
+
+
+@dataclass(frozen=True)
+class Check:
+    """A photo is unsure where `measure` is above 1, unless the model's confidence reaches `overruled_at`."""
+
+    reason: str
+    measure: Measure
+    overruled_at: float = NEVER
 
 
 @dataclass(frozen=True)
 class Calibration:
+    """A run's rule, which is all data. The first check that a photo fails gives the reason."""
+
     task: Task
     temperature: float
-    least_confidence: float
-    checks: dict[str, Any]  # by "MEASURE/REASON". A photo is unsure where any measure is above 1
-
-    @classmethod
-    def fit(cls, task: Task, outputs: Outputs, labels: np.ndarray, splits: np.ndarray) -> "Calibration":
-        """Training photos give the classes' shape, and validation photos the temperature and the limit."""
-        train, val, features = splits == "train", splits == "val", outputs["features"]
-        checks = {"mahalanobis/new_conditions": Mahalanobis.fit(features[train], labels[train], features[val])}
-        return cls(
-            task, float(np.float32(fit_temperature(outputs["logits"][val], labels[val]))), LEAST_CONFIDENCE, checks
-        )
+    least_confidence: float  # below it, a photo that passes every check is too close to call
+    checks: tuple[Check, ...]
 
     @classmethod
     def of(cls, run: Run) -> "Calibration":
-        arrays, checks = run.arrays("calibration"), {}
-        for place, name in enumerate(arrays["checks"].tolist()):
+        arrays, checks = run.arrays("calibration"), []
+        for place, (reason, kind, overruled_at) in enumerate(arrays["checks"].tolist()):
             own = {key.partition("/")[2]: array for key, array in arrays.items() if key.startswith(f"{place}/")}
-            checks[name] = MEASURES[name.partition("/")[0]](**own)
-        return cls(run.task, float(arrays["temperature"]), float(arrays["least_confidence"]), checks)
+            checks.append(Check(reason, MEASURES[kind](**own), float(overruled_at)))
+        return cls(run.task, float(arrays["temperature"]), float(arrays["least_confidence"]), tuple(checks))
 
     def arrays(self) -> dict[str, Any]:
-        arrays = {
-            "temperature": self.temperature,
-            "least_confidence": self.least_confidence,
-            "checks": list(self.checks),
-        }
-        for place, check in enumerate(self.checks.values()):
-            arrays |= {f"{place}/{name}": array for name, array in asdict(check).items()}
+        listed = [(check.reason, type(check.measure).__name__, str(check.overruled_at)) for check in self.checks]
+        arrays = {"temperature": self.temperature, "least_confidence": self.least_confidence, "checks": listed}
+        for place, check in enumerate(self.checks):
+            arrays |= {f"{place}/{name}": array for name, array in asdict(check.measure).items()}
         return arrays
 
     def postprocess(self, outputs: Any, ops: Any = np) -> Answers:
         """`ops` is NumPy, or `keras.ops` inside an export."""
         probabilities = self.task.probabilities(outputs["logits"] / self.temperature, ops)
         confidence = ops.max(probabilities, axis=-1)
-        distance = reduce(ops.maximum, (check(outputs, ops) for check in self.checks.values()), 0 * confidence)
-        unsure = ops.logical_or(distance > 1, confidence < self.least_confidence)
-        return {"probabilities": probabilities, "distance": distance, "unsure": unsure}
-
-
-def fit_temperature(logits: np.ndarray, labels: np.ndarray) -> float:
-    """The temperature with the least cross-entropy (Guo et al., 2017).
-
-    As in Platt's scaling, the targets doubt one photo in n + 2, or a faultless validation part would give certainty.
-    """
-    count, classes = logits.shape
-    doubt = 1 / (count + 2)
-    targets = np.where(np.eye(classes, dtype=bool)[labels], 1 - doubt, doubt / (classes - 1))
-    return min(_TEMPERATURES, key=lambda t: -(targets * log_softmax(logits.astype(np.float64) / t, axis=1)).sum())
+        reason = ops.where(confidence < self.least_confidence, REASONS.index(TOO_CLOSE), 0)
+        distance = 0 * confidence
+        for check in reversed(self.checks):
+            measured = check.measure(outputs, ops)
+            fails = ops.logical_and(measured > 1, confidence < check.overruled_at)
+            reason = ops.where(fails, REASONS.index(check.reason), reason)
+            distance = ops.maximum(distance, measured) if check.overruled_at == NEVER else distance
+        answers = Answers(probabilities=probabilities, distance=distance, unsure=reason > 0, reason=reason)
+        if "evidence" in outputs:
+            answers["evidence"] = outputs["evidence"]
+        return answers

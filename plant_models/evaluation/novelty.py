@@ -3,15 +3,50 @@
 `ops` is NumPy, or `keras.ops` inside an export.
 """
 
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, get_args
 
 import numpy as np
 
-# The share of validation photos that lie within the distance limit.
-FAMILIAR_SHARE = 0.975
-# Keeps directions in which the training photos hardly vary from ruling the distance.
-_SHRINKAGE = 0.05
+
+@dataclass(frozen=True)
+class Shortfall:
+    """How far brightness or sharpness falls short."""
+
+    column: np.ndarray  # of `photo_quality`
+    least: np.ndarray
+
+    def __call__(self, outputs: Any, ops: Any = np) -> Any:
+        return float(self.least) / (outputs["quality"][:, int(self.column)] + 1e-6)
+
+
+@dataclass(frozen=True)
+class Unfamiliarity:
+    """The cosine distance from a photo's pooled features to the nearest prototype of the training photos."""
+
+    prototypes: np.ndarray  # a column each, of length 1
+    limit: np.ndarray
+
+    def __call__(self, outputs: Any, ops: Any = np) -> Any:
+        return (1 - ops.max(_cosines(outputs["features"], self.prototypes, ops), axis=-1)) / self.limit
+
+
+@dataclass(frozen=True)
+class Atypicality:
+    """The same for a photo's embedding, and only among the prototypes of the class that it is given."""
+
+    centre: np.ndarray
+    prototypes: np.ndarray
+    owners: np.ndarray  # (class, prototype): 1 where it is that class's
+    limit: np.ndarray
+
+    def __call__(self, outputs: Any, ops: Any = np) -> Any:
+        logits = outputs["logits"]
+        given = ops.where(logits < ops.max(logits, axis=-1, keepdims=True), 0 * logits, 0 * logits + 1)
+        likeness = (1 + _cosines(outputs["embedding"] - self.centre, self.prototypes, ops)) * _product(
+            given, self.owners, ops
+        )
+        return (2 - ops.max(likeness, axis=-1)) / self.limit
 
 
 @dataclass(frozen=True)
@@ -24,27 +59,14 @@ class Mahalanobis:
     centres: np.ndarray  # a column for each class, whitened
     limit: np.ndarray
 
-    @classmethod
-    def fit(cls, known: np.ndarray, classes: np.ndarray, held_out: np.ndarray) -> "Mahalanobis":
-        known = known.astype(np.float64)
-        mean, deviation = known.mean(axis=0), known.std(axis=0)
-        deviation += 0.05 * deviation.mean() + 1e-6
-        known = (known - mean) / deviation
-        centres = np.stack([known[classes == index].mean(axis=0) for index in range(classes.max() + 1)])
-        known -= centres[classes]
-        variances, axes = np.linalg.eigh(known.T @ known / len(known))
-        whitening = axes / np.sqrt(variances + _SHRINKAGE)
-        unlimited = cls(
-            *(np.asarray(each, np.float32) for each in (mean, deviation, whitening, (centres @ whitening).T, 1))
-        )
-        # A new photo exceeds the k-th of n distances with a chance of 1 - k / (n + 1).
-        limit = np.quantile(unlimited({"features": held_out}), FAMILIAR_SHARE, method="weibull")
-        return replace(unlimited, limit=np.asarray(max(limit, 1e-6), np.float32))
-
     def __call__(self, outputs: Any, ops: Any = np) -> Any:
         whitened = _product((outputs["features"] - self.mean) / self.deviation, self.whitening, ops)
         nearest = ops.min((self.centres**2).sum(axis=0) - 2 * _product(whitened, self.centres, ops), axis=-1)
         return (ops.sum(whitened * whitened, axis=-1) + nearest) / self.limit
+
+
+def _cosines(rows: Any, prototypes: np.ndarray, ops: Any) -> Any:
+    return _product(rows / ops.sqrt(ops.sum(rows * rows, axis=-1, keepdims=True) + 1e-12), prototypes, ops)
 
 
 def _product(rows: Any, matrix: np.ndarray, ops: Any) -> Any:
@@ -52,4 +74,5 @@ def _product(rows: Any, matrix: np.ndarray, ops: Any) -> Any:
     return np.einsum("pi,ij->pj", rows, matrix) if ops is np and len(rows) <= 64 else ops.matmul(rows, matrix)
 
 
-MEASURES = {"mahalanobis": Mahalanobis}
+Measure = Shortfall | Unfamiliarity | Atypicality | Mahalanobis
+MEASURES = {kind.__name__: kind for kind in get_args(Measure)}

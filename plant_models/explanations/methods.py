@@ -12,6 +12,7 @@ from plant_models.explanations.lrp_rules import COMPOSITES
 
 # Imported on first use, since some need TensorFlow.
 METHODS = {
+    "evidence": "evidence:Evidence",
     "gradcam": "gradcam:GradCam",
     "gradcam++": "gradcam:GradCamPlusPlus",
     "attention": "attention:Attention",

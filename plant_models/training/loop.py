@@ -14,6 +14,7 @@ from plant_models import backend
 from plant_models.architectures.architecture import Architecture
 from plant_models.console import log, progress
 from plant_models.data.batches import TrainingBatches, in_order
+from plant_models.data.cached_views import cached_views, validation_views
 from plant_models.data.dataset import Dataset
 from plant_models.errors import PlantModelsError
 from plant_models.evaluation.metrics import losses
@@ -52,6 +53,13 @@ class Trainer:
         # In order of content, so that renaming files changes nothing.
         table = dataset.table.sort_values(["digest", "label"])
         train, val = (table[table["split"] == part] for part in ("train", "val"))
+        if self.settings.views:
+            views = cached_views(dataset, train, self.settings.views)
+            # Together they weigh about as much as the photos do.
+            train = pd.concat([train, *[views] * max(round(len(train) / len(views)), 1)])
+        if self.settings.views or self.settings.augmentation == "field":
+            # The photos alone would favour an early epoch, which has not yet learnt the views.
+            val = pd.concat([val, validation_views(dataset, val)])
         state = Checkpoint.load(checkpoint_file)
         if finish and not state.history:
             raise PlantModelsError("No epoch has finished yet, so there is nothing to keep. Leave --finish out.")
@@ -106,6 +114,7 @@ class Trainer:
         batches = TrainingBatches(
             training.store, train["digest"].to_numpy(), self.task.targets(train["label"]), settings.batch_size,
             settings.accumulation, settings.seed, partial(augment, settings.augmentation), self._weights(train),
+            settings.min_steps,
         )  # fmt: skip
         self.compile(training.model, stage, batches.steps)
         if remaining.start > stage.epochs.start:

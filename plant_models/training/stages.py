@@ -1,7 +1,5 @@
 """A stretch of epochs with one set of trainable layers, and the frozen features that it may start from."""
 
-import hashlib
-import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -11,16 +9,13 @@ import numpy as np
 
 from plant_models.architectures.networks import inputs_for
 from plant_models.backend import compiled
-from plant_models.console import log, progress
-from plant_models.data.batches import gather, in_order, shapes_of
-from plant_models.data.cache import ArrayCache, Arrays, cache_folder
-from plant_models.errors import PlantModelsError, some
+from plant_models.data.batches import gather, shapes_of
+from plant_models.data.cache import ArrayCache, Arrays
 from plant_models.inputs import GRAPH
-from plant_models.parallel import chunks
 from plant_models.settings import Settings
 from plant_models.training.augmentation import DRAWS, Augment
+from plant_models.training.frozen_features import cut, feature_cache, fill
 
-MAX_FEATURE_BYTES = 8 * 10**9
 # Low, because a fresh optimizer takes full steps at once, in layers that everything else rests on.
 _UNFROZEN_RATE = 0.04
 
@@ -53,7 +48,7 @@ def stages_of(settings: Settings) -> list[Stage]:
 
 def caches_features(settings: Settings, stage: Stage) -> bool:
     # Light and colour can be changed only in pixels; flips and crops work on features too.
-    return stage.frozen_through is not None and settings.augmentation != "strong"
+    return stage.frozen_through is not None and settings.augmentation not in ("strong", "field")
 
 
 def make_training_model(
@@ -61,13 +56,17 @@ def make_training_model(
 ) -> TrainingModel:
     if stage.frozen_through != settings.frozen_through:
         # Layer by layer: setting it on the network does not undo the freezing of its stem.
-        for layer in network.layers:
+        for layer in cut(network, str(settings.frozen_through))[0].layers:
             layer.trainable = True
-    stem, head = _cut(network, stage.frozen_through)
+    stem, head = cut(network, stage.frozen_through) if stage.frozen_through else (None, network)
+    if stem is not None:
+        stem.trainable = False
     frozen = stem.variables if stem is not None and not settings.unfrozen_epochs else []
     augment_pixels = not caches_features(settings, stage)
-    if stem is not None and not augment_pixels and (features := _cached_features(stem, settings, store, digests)):
-        store, stem = features, None
+    if stem is not None and not augment_pixels:
+        features = feature_cache(stem, store, settings.precision)
+        if fill(features, stem, store, digests):
+            store, stem = features, None
     inputs = _placeholders(gather(store, digests[:1]))
 
     def forward(batch: dict[str, Any], augment: Callable[[Any], Any] = lambda x: x, **mode: bool) -> Any:
@@ -78,7 +77,7 @@ def make_training_model(
         x = x if stem is None else stem(x)
         return head(x if augment_pixels else augment(x), **mode)
 
-    if settings.augmentation in ("none", "edges"):
+    if settings.augmentation in ("none", "edges", "field"):
         model = keras.Model(inputs, forward(inputs))
     else:
         draws = keras.Input((DRAWS,), name="draws")
@@ -90,51 +89,8 @@ def make_training_model(
     return TrainingModel(store, model, compiled(lambda batch: forward(batch, training=False), network), frozen)
 
 
-def _cut(network: keras.Model, frozen_through: str | None) -> tuple[keras.Model | None, keras.Model]:
-    """The frozen stem, if any, and the trainable rest. Both share the network's layers."""
-    if frozen_through is None:
-        return None, network
-    try:
-        boundary = network.get_layer(frozen_through).output
-        stem, head = (
-            keras.Model(network.input, boundary, name="stem"),
-            keras.Model(boundary, network.output, name="head"),
-        )
-    except ValueError:
-        names = [layer.name for layer in network.layers]
-        raise PlantModelsError(
-            f"frozen_through must be a layer that everything passes through, and {frozen_through!r} is not. "
-            f"The layers are {some(names, 300)}."
-        ) from None
-    stem.trainable = False
-    return stem, head
-
-
 def _placeholders(batch: Arrays) -> dict[str, Any]:
     return {
         name: keras.Input(shape[1:], dtype=batch[name].dtype.name, name=name)
         for name, shape in shapes_of(batch).items()
     }
-
-
-def _cached_features(stem: keras.Model, settings: Settings, store: ArrayCache, digests: list[str]) -> ArrayCache | None:
-    """The stem's output for every photo, or None where that would take too much disk."""
-    weights = hashlib.sha256(b"".join(array.tobytes() for array in stem.get_weights())).hexdigest()
-    features = ArrayCache(
-        "features", store.folder.name, [layer.name for layer in stem.layers], weights, settings.precision
-    )
-    photos = list(dict.fromkeys(digests))
-    missing = [digest for digest in photos if digest not in features]
-    size = settings.image_size
-    each = 2 * np.prod(stem.compute_output_shape((1, size, size, 3)))
-    if len(photos) * each > MAX_FEATURE_BYTES or len(missing) * each > shutil.disk_usage(cache_folder()).free / 2:
-        log.info(f"The frozen layers' features would take {len(photos) * each / 1e9:.1f} GB, so they are not cached.")
-        return None
-    compute = compiled(lambda images: keras.ops.cast(stem(images), "float16"), stem)
-    with progress("Frozen features", len(missing)) as advance:
-        step = min(settings.micro_batch_size, 8)
-        for chunk, batch in zip(chunks(missing, step), in_order(store, missing, step), strict=True):
-            for digest, values in zip(chunk, compute(batch["image"]), strict=True):
-                features[digest] = {"features": values}
-            advance(len(chunk))
-    return features

@@ -21,7 +21,7 @@ from plant_models.outputs import folder_for
 from plant_models.runs import Run, RunLike, open_run
 from plant_models.settings import DataOptions
 from plant_models.workflows.robustness import robustness_table
-from plant_models.workflows.scoring import write_scores
+from plant_models.workflows.scoring import infer, write_scores
 from plant_models.workflows.stored import PhotosGone, own_photos
 from plant_models.workflows.stored_split import given_fingerprint
 
@@ -70,7 +70,7 @@ def evaluate(
             write_report(run, root)
         dataset = prepare_dataset(Source(run.data["name"], run.data["location"], root, table), run.preprocessing)
     else:
-        source = _in_model_classes(read_source(data, **columns), run, map or {}, notes)
+        source = in_model_classes(read_source(data, **columns), run, map or {}, notes)
         dataset = prepare_dataset(source, run.preprocessing)
         dataset, seen = _without_seen(dataset, run, notes)
 
@@ -82,7 +82,7 @@ def evaluate(
         log.warning(note)
     network, folder = fastest_network(run), outputs.folder
     with outputs.writing(outdated=outputs.files, last="metrics.csv", about={"data": photos}) as stage:
-        write_scores(run, network, dataset, stage)
+        write_scores(run, infer(run, network, [dataset.store], list(dataset.table["digest"])), dataset, stage)
         if len(seen):
             write_table(stage / "seen_in_training.csv", seen)
         if robustness:
@@ -93,7 +93,7 @@ def evaluate(
     return read_table(folder / "metrics.csv").set_index("split")
 
 
-def _in_model_classes(source: Source, run: Run, renamed: Mapping[str, str], notes: list[str]) -> Source:
+def in_model_classes(source: Source, run: Run, renamed: Mapping[str, str], notes: list[str]) -> Source:
     table = source.table
     if (table["split"] == "test").any():
         table = table[table["split"] == "test"]

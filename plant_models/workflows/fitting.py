@@ -11,17 +11,18 @@ import pandas as pd
 from plant_models import backend
 from plant_models.architectures.architecture import Architecture
 from plant_models.architectures.networks import build_network, finish_network, spec_of
+from plant_models.class_roles import healthy_classes
 from plant_models.console import log
 from plant_models.data.dataset import Dataset
 from plant_models.data.findings import examine
-from plant_models.deploy.keras_runtime import keras_network
 from plant_models.devices import library_versions, unused_gpu
-from plant_models.errors import WeightsUnavailable
+from plant_models.errors import WeightsUnavailable, some
 from plant_models.files import remove, write_arrays, write_table
 from plant_models.runs import Run
 from plant_models.settings import SAMPLE, Settings
 from plant_models.training.loop import Trainer
 from plant_models.training.recipes import resolve
+from plant_models.workflows.calibrating import score_and_calibrate
 from plant_models.workflows.run_folder import CHECKPOINT, run_outputs
 from plant_models.workflows.scoring import write_scores
 
@@ -40,10 +41,11 @@ class Fitting:
 
     def into(self, folder: Path, dataset: Dataset, given: str, settings: Settings, run: Run | None) -> Run:
         """`run` is the unfinished one to go on with, and `given` the fingerprint of the data as the user gave it."""
+        healthy = healthy_classes(dataset.classes, settings.healthy)
         device, replicas = backend.current_device(), backend.replicas(settings.gpus)
         try:
             with replicas():
-                network = build_network(self.architecture, settings, len(dataset.classes))
+                network = build_network(self.architecture, settings, len(dataset.classes), dataset.classes)
         except WeightsUnavailable:
             if run or dataset.source.location != SAMPLE or "weights" in self.options:
                 raise
@@ -67,6 +69,10 @@ class Fitting:
             f"{run.title}, {settings.precision} on {device.name}: {len(run.classes)} classes; "
             f"{counts['train']} training, {counts['val']} validation and {counts['test']} test photos."
         )
+        if spec.evidence_layer:
+            log.info(
+                f"Taken as healthy: {some(healthy, 50) or 'no class'}. If that is wrong, name them with --healthy."
+            )
         for note in filter(None, [unused_gpu(device), *run.notes]):
             log.warning(note)
 
@@ -80,14 +86,16 @@ class Fitting:
             run = replace(
                 run, notes=[*run.notes, f"Training stopped after {len(history)} of {settings.epochs} epochs."]
             )
-        model = finish_network(self.architecture, settings, network)
+        model = finish_network(self.architecture, settings, network, run.classes)
         run = replace(run, spec=spec_of(self.architecture, settings, model))
+        outputs, calibration = score_and_calibrate(run, model, dataset)
         with run_outputs(folder).writing(last="metrics.csv") as stage:
             staged = replace(run, folder=stage)
             staged.save()
             write_table(stage / "history.csv", history)
             model.save(staged.model_file)
-            write_scores(staged, keras_network(staged, model), dataset, stage)
+            write_arrays(stage / "calibration.npz", calibration.arrays())
+            write_scores(staged, outputs, dataset, stage)
         return run
 
 

@@ -25,9 +25,9 @@ def predict(
     photo_column: str | None = None,
     sheet: str | None = None,
 ) -> pd.DataFrame:
-    """A row for each photo: `path,label,confidence,status,error`, then `p_CLASS` for each class.
+    """A row for each photo: `path,label,confidence,status,error`, then `p_CLASS` for each class, then `reason`.
 
-    The status is `unsure` for a photo that is unlike the training photos or too close to call. Its label is a guess.
+    The status is `unsure` where the model would probably be wrong. `reason` says why, and the label is a guess.
 
     Args:
         model: A run, an export, or a `Predictor` that is already loaded.
@@ -52,7 +52,9 @@ def predict(
         outputs = Outputs(file.parent, file.name, lambda: recognised_predictions(file))
         outputs.check([file.name])
     predictor = model if isinstance(model, Predictor) else Predictor.open(model)
-    table = pd.DataFrame(_rows(predictor, wanted), columns=PREDICTION_COLUMNS + predictor.task.probability_columns)
+    table = pd.DataFrame(
+        _rows(predictor, wanted), columns=[*PREDICTION_COLUMNS, *predictor.task.probability_columns, "reason"]
+    )
     if listed:
         table = _beside(listed.cells, table)
     if csv:
@@ -71,7 +73,15 @@ def _rows(predictor: Predictor, photos: list[Photo]) -> list[list[object]]:
     def row(answer: Answer) -> list[object]:
         photo, p = answer.photo, answer.probabilities
         label = "" if photo.error else predictor.task.decode(p)
-        return [str(photo.path) if photo.path.name else "", label, p.max(), answer.status, photo.error, *p]
+        return [
+            str(photo.path) if photo.path.name else "",
+            label,
+            p.max(),
+            answer.status,
+            photo.error,
+            *p,
+            answer.reason,
+        ]
 
     # A table may name one photo in several rows.
     paths = list(dict.fromkeys(photo.path for photo in photos if not photo.error))

@@ -1,0 +1,59 @@
+"""Pairs of sources: photos to train on, and other people's photos of the same classes to test on."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from data_prep.catalogue import source_named
+from data_prep.data_set import DataMissing
+from plant_models.console import log
+from plant_models.data.sources import Source, read_source
+
+_APPLE = {"Apple___healthy": "healthy", "Apple___Cedar_apple_rust": "rust", "Apple___Apple_scab": "scab"}
+
+
+@dataclass(frozen=True)
+class Pair:
+    name: str
+    first: Source
+    second: Source
+
+
+def standard_pairs(data: Path) -> Iterator[Pair]:
+    """Those of the six whose photos are in `data`. docs/results.md says where each comes from."""
+
+    def named(name: str, classes: dict[str, str] | None = None) -> Callable[[], Source]:
+        return lambda: _only(source_named(name, data), classes) if classes else source_named(name, data)
+
+    def elsewhere(name: str) -> Callable[[], Source]:
+        def read() -> Source:
+            if not (folder := data / "elsewhere" / name).is_dir():
+                raise DataMissing(f"There is no {folder}.")
+            return read_source(folder)
+
+        return read
+
+    earlier_season = named("apple", {name: name for name in _APPLE.values()})
+    pairs = {
+        "season": (named("apple2021"), earlier_season),
+        "apple": (named("plantvillage", _APPLE), earlier_season),
+        "potato": (named("potato"), elsewhere("potato")),
+        "maize": (named("maize"), elsewhere("maize")),
+        "sugarcane": (named("sugarcane"), elsewhere("sugarcane")),
+        "plantdoc": (named("plantvillage"), elsewhere("plantvillage")),
+    }
+    for name, (first, second) in pairs.items():
+        try:
+            yield Pair(name, first(), second())
+        except DataMissing as missing:
+            log.warning(f"The pair {name} is left out. {missing}")
+
+
+def is_for_choosing(digest: str) -> bool:
+    """Half of each second source, cut by content, is for choosing methods and settings. The other half is reported."""
+    return int(digest[:8], 16) % 2 == 0
+
+
+def _only(source: Source, classes: dict[str, str]) -> Source:
+    table = source.table[source.table["label"].isin(classes)]
+    return replace(source, table=table.assign(label=table["label"].map(classes)).reset_index(drop=True))
