@@ -144,8 +144,8 @@ def test_every_export_carries_its_card(lite_run, exported, export_of):
     card = Path(f"{file}.card.md").read_text()
     assert onnx.load(file).doc_string == card
     assert json.loads(litert.read_record(export_of("lite_run", "litert").path))["model_card"] == card
-    missed = lite_run.table("predictions").query("split == 'test' and label != 'healthy' and predicted == 'healthy'")
-    assert f"called healthy: {len(missed)} of 30" in card and "drawn by code" in card
+    missed = lite_run.table("predictions").query("split == 'test' and label != 'healthy'")["predicted"] == "healthy"
+    assert f"called healthy: {missed.sum()} of {len(missed)}," in card and "drawn by code" in card
     assert "## Licences" in (exported.path / "model_card.md").read_text()
 
 

@@ -15,7 +15,7 @@ QUICKLY = TINY | {"image_size": 32, "epochs": 5, "augmentation": "none", "figure
     ("model", "options"),
     [
         ("plantxvit", {"image_size": 20, "blocks": 1, "recipe": "paper", "augmentation": "crops", "patch_size": 2}),
-        ("plantxvit-lite", {"weights": "imagenet", "blocks": 1, "frozen_through": "cells", "epochs": 15}),
+        ("plantxvit-lite", {"weights": "imagenet", "blocks": 1, "frozen_through": "cells", "image_size": 96}),
         ("efficientnetv2-b0", {"weights": "imagenet", "frozen_through": "block6g_add", "epochs": 8}),
         ("gcn-gat", {"recipe": "paper", "segments": 6, "width": 32, "learning_rate": 0.01}),
     ],
