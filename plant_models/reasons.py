@@ -10,7 +10,7 @@ TOO_CLOSE = "too close to call"
 EXPLANATIONS = {
     TOO_DARK: "The photo is too dark. Take it again in more light.",
     TOO_BLURRED: "The photo is too blurred. Take it again with the leaf in focus.",
-    NOT_THIS_CROP: "This does not look like a leaf of a crop that the model knows.",
+    NOT_THIS_CROP: "This is not like any leaf that the model learned from. It may be another crop, or no leaf at all.",
     NEW_CONDITIONS: (
         "The model was not trained on photos like this one, from this field, light or camera. Have the leaf checked; "
         "adding such photos to its training would help."

@@ -20,7 +20,7 @@ LEAST_CONFIDENCE = 0.55
 DOUBTED_CONFIDENCE = 0.9
 _RIGHT_AMONG_VIEWS = 0.95
 # The shares of held-out photos or views that lie within each limit.
-_THIS_CROP, _FAMILIAR, _TYPICAL = 0.95, 0.92, 0.97
+_THIS_CROP, _FAMILIAR, _TYPICAL = 0.95, 0.9, 0.95
 # Few prototypes describe the crop, where many would describe the very photos.
 _PROTOTYPES_A_CLASS, _FEWEST_PROTOTYPES = 8, 32
 # Keeps directions in which the training photos hardly vary from ruling the distance.
