@@ -13,9 +13,9 @@ _HEALTHY = re.compile(
 _FILLER = {"leaf", "leaves", "plant", "plants"}
 
 
-def healthy_classes(classes: Sequence[str], named: str | None = None) -> list[str]:
+def healthy_classes(classes: Sequence[str], named: str = "auto") -> list[str]:
     """Those `named`, with commas between, or "none". By default, those whose name says so in a common language."""
-    if named is None:
+    if named == "auto":
         return [name for name in classes if _HEALTHY.search(_plain(name))]
     known = {_plain(name): name for name in classes}
     if _plain(named) in known or _plain(named) == "none":

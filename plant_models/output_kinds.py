@@ -65,7 +65,9 @@ def _looking_ours(folder: Path, kind: str) -> list[str]:
 def recognised_predictions(file: Path) -> list[str]:
     """`file`, if it has only our columns and each label is its row's most probable class."""
     header, own = _header(file), len(PREDICTION_COLUMNS)
-    if header[:own] != PREDICTION_COLUMNS or not all(name.startswith("p_") for name in header[own:]):
+    if header[:own] != PREDICTION_COLUMNS or not all(
+        name.startswith("p_") or name == "reason" for name in header[own:]
+    ):
         return []
     with suppress(ValueError, KeyError, csv.Error), file.open(encoding="utf-8", newline="") as lines:
         for row in csv.DictReader(lines):

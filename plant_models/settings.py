@@ -55,8 +55,8 @@ class DataSettings:
     clahe: bool = setting(False, "Equalise each photo's contrast.")
     segments: int | None = setting(None, "The superpixels that a graph model asks for.", within=(1, 2000), flag=True)
     node_features: str | None = setting(None, "What describes a superpixel.", choices=("rgb", "rich"))
-    healthy: str | None = setting(
-        None, "The healthy classes, between commas, or none. Default: found by their names.", flag=True
+    healthy: str = setting(
+        "auto", "The healthy classes, between commas, or none. Default: found by their names.", flag=True
     )
     split_seed: int = setting(0, "Decides which photos are tested on. Default: 0.", within=_SEEDS, flag=True)
     folds: int = setting(0, "Cut the photos into this many folds, in place of one test part.", within=(0, 1000))
@@ -162,8 +162,7 @@ def parse_setting(name: str, value: Any) -> Any:
     kind, *optional = get_args(TYPES[name]) or [TYPES[name]]
     choices, (low, high) = SETTINGS[name]["choices"], SETTINGS[name]["within"] or (0, 0)
     text = str(value).strip()
-    # To `healthy`, the word means that there is no such class.
-    if optional and (value is None or (text.lower() == "none" and name != "healthy")):
+    if optional and text.lower() == "none":
         return None
     if kind is bool:
         if text.lower() in ("true", "false"):

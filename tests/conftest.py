@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 import subprocess
@@ -9,6 +10,7 @@ from unittest.mock import patch
 
 import numpy as np
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 from PIL import Image
 
@@ -36,12 +38,30 @@ REPOSITORY = Path(__file__).parent.parent
 def pytest_configure():
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     os.environ["KERAS_BACKEND"] = "tensorflow"
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        # The workers have a core each. Threads that wait for one another would only waste it.
+        os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "TF_NUM_INTRAOP_THREADS"), "1"))
+    gc.set_threshold(100_000)  # as the command does: tracing makes millions of objects that live on
     import_module("plant_models.backend")
 
 
+@pytest.fixture(scope="session")
+def shared(tmp_path_factory):
+    """A folder that all workers see, so that each run is trained once."""
+    own = tmp_path_factory.getbasetemp()
+    return own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+
+
+def trained_once(data, model, folder, **options):
+    import plant_models
+
+    with FileLock(f"{folder}.lock"):
+        return plant_models.train(data, model, folder, **options)
+
+
 @pytest.fixture(scope="session", autouse=True)
-def cache(tmp_path_factory):
-    os.environ["PLANT_MODELS_CACHE"] = str(folder := tmp_path_factory.mktemp("cache"))
+def cache(shared):
+    os.environ["PLANT_MODELS_CACHE"] = str(folder := shared / "cache")
     return folder
 
 
@@ -61,46 +81,41 @@ def messages(caplog):
 
 
 @pytest.fixture(scope="session")
-def leaves(tmp_path_factory):
+def leaves(shared):
     """48 drawn leaves in `photos/CLASS/`, and their `masks/`."""
     from plant_models.data.sample import write_sample
 
-    write_sample(folder := tmp_path_factory.mktemp("leaves"), per_class=12, seed=1)
+    with FileLock(shared / "leaves.lock"):
+        if not (folder := shared / "leaves").exists():
+            write_sample(folder, per_class=12, seed=1)
     return folder
 
 
 @pytest.fixture(scope="session")
-def run(leaves, tmp_path_factory):
-    import plant_models
-
-    return plant_models.train(leaves / "photos", out=tmp_path_factory.mktemp("run"), **FROZEN)
+def run(leaves, shared):
+    return trained_once(leaves / "photos", "plantxvit", shared / "run", **FROZEN)
 
 
 @pytest.fixture(scope="session")
-def lite_run(tmp_path_factory):
+def lite_run(shared):
     """With the LiteRT copy that `train` makes."""
-    import plant_models
     from plant_models.deploy.inference import litert_copy
 
     options = TINY | {"image_size": 48, "epochs": 3, "frozen_through": "block2_2_add", "figures": False}
     with patch("plant_models.workflows.train.litert_copy", litert_copy):
-        return plant_models.train("sample", "plantxvit-lite", tmp_path_factory.mktemp("lite"), **options)
+        return trained_once("sample", "plantxvit-lite", shared / "lite", **options)
 
 
 @pytest.fixture(scope="session")
-def graph_run(leaves, tmp_path_factory):
-    import plant_models
-
+def graph_run(leaves, shared):
     options = {"image_size": 48, "segments": 20, "epochs": 2, "figures": False}
-    return plant_models.train(leaves / "photos", "gcn-gat", tmp_path_factory.mktemp("graph"), **options)
+    return trained_once(leaves / "photos", "gcn-gat", shared / "graph", **options)
 
 
 @pytest.fixture(scope="session")
-def cbam_run(leaves, tmp_path_factory):
-    import plant_models
-
+def cbam_run(leaves, shared):
     options = FROZEN_VGG16 | {"figures": False}
-    return plant_models.train(leaves / "photos", "cbam-vgg16", tmp_path_factory.mktemp("cbam"), **options)
+    return trained_once(leaves / "photos", "cbam-vgg16", shared / "cbam", **options)
 
 
 @pytest.fixture(scope="session")

@@ -16,7 +16,6 @@ from plant_models.data.batches import collate
 from plant_models.data.preprocessing import prepare
 from plant_models.errors import PlantModelsError, WeightsUnavailable
 from plant_models.registry import MODELS
-from plant_models.spec import EMBEDDING_LAYER
 
 REFERENCE = Path(__file__).parent / "reference"
 
@@ -74,7 +73,7 @@ def test_every_model_keeps_the_contract(name, tmp_path):
     model = finished(built(settings, 3), settings)
     spec = spec_of(architecture_of(name), settings, model)
     assert not any(isinstance(layer, keras.Model | keras.layers.Lambda) for layer in model.layers)
-    named = {EMBEDDING_LAYER, spec.heatmap_layer, *spec.attention_layers, *spec.ood_layers}
+    named = {spec.embedding_layer, spec.heatmap_layer, *spec.attention_layers, *spec.ood_layers}
     assert named <= {layer.name for layer in model.layers}
     inputs = inputs_for(model, collate([prepare(picture(seed), settings.preprocessing) for seed in range(2)]))
     model.save(tmp_path / "model.keras")

@@ -126,3 +126,17 @@ def test_a_view_keeps_the_leaf_and_replaces_a_plain_ground():
         np.testing.assert_array_equal(altered, view(photo, np.random.default_rng(1)))
         magenta = np.minimum(altered[..., 0], altered[..., 2]).astype(int) - altered[..., 1] > 80
         assert altered.shape == photo.shape and (magenta.mean() > 0.1) == keeps_ground
+
+
+def test_the_full_recipe_moves_the_backbone_gently(leaves, tmp_path):
+    options = {"image_size": 28, "blocks": 1, "epochs": 1, "min_steps": 1, "precision": "float32", "figures": False}
+    try:
+        run = plant_models.train(leaves / "photos", "dinov2", tmp_path, recipe="full", **SMALL | options)
+    except WeightsUnavailable as error:
+        pytest.skip(str(error))
+    models = (
+        plant_models.load_model(run),
+        plant_models.build_model("dinov2", 4, backbone="small", image_size=28, blocks=1),
+    )
+    after, before = (model.get_layer("vit1_mlp1").kernel.numpy() for model in models)
+    assert 0 < np.abs(after - before).max() < 1e-4

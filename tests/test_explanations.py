@@ -184,7 +184,9 @@ def test_explain_writes_every_method(request, fixture, grid, leaves, tmp_path):
     photo = leaves / "photos/rust/leaf_00002.jpg"
     table = plant_models.explain(run, [photo, tmp_path / "gone.jpg"], tmp_path, "all", target="Scab", raw=True)
     drawn = table[table["status"] == "ok"]
-    assert set(drawn["method"]) == ({"gradcam", "lime", "attention"} if fixture == "graph_run" else set(METHODS))
+    assert set(drawn["method"]) == (
+        {"gradcam", "lime", "attention"} if fixture == "graph_run" else set(METHODS) - {"evidence"}
+    )
     assert set(drawn["explained"]) == {"scab"} and len(table) == len(drawn) + 1
     for file in drawn["file"]:
         raw = np.load((tmp_path / file).with_suffix(".npy"))

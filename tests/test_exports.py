@@ -12,6 +12,7 @@ from conftest import REPOSITORY, command, probabilities
 
 import plant_models
 from plant_models import PlantModelsError
+from plant_models.class_roles import healthy_classes
 from plant_models.data.photos import read_photo
 from plant_models.data.preprocessing import resize
 from plant_models.deploy import litert
@@ -152,7 +153,8 @@ def test_every_export_carries_its_card(lite_run, exported, export_of):
 def test_only_healthy_classes_count_as_healthy():
     tested = pd.DataFrame({"label": ["Corn_Healthy", "unhealthy", "non-healthy"], "predicted": "Corn_Healthy"})
     tested["group"] = list("abc")
-    assert _called_healthy(tested)["of"] == 2 and _called_healthy(tested[1:]) is None
+    healthy = healthy_classes(list(tested["label"]))
+    assert _called_healthy(tested, healthy)["of"] == 2 and _called_healthy(tested[1:], healthy) is None
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,12 @@ from plant_models.inputs import Preprocessing
 
 def by_colour(batch):
     red = batch["image"][:, 0, 0, 0] / 255
-    return {"probabilities": np.stack([1 - red, red], axis=1), "unsure": red < 0, "distance": red}
+    return {
+        "probabilities": np.stack([1 - red, red], axis=1),
+        "unsure": red < 0,
+        "distance": red,
+        "reason": [0] * len(red),
+    }
 
 
 MODEL = Predictor(["green", "red"], Preprocessing(8), by_colour)

@@ -42,7 +42,7 @@ def test_the_page_on_a_phone(leaves, port, tmp_path):
             heatmap = page.get_by_text("Heatmap")
             for file, text in (
                 (sure["path"], sure["label"]),
-                (tmp_path / "sky.png", "Not sure: retake the photo"),
+                (tmp_path / "sky.png", "Only guesses: <b>"),
                 (tmp_path / "page.jpg", "page.jpg: it is not a picture"),
             ):
                 page.locator("input[type=file]").first.set_input_files(file)

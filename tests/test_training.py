@@ -18,7 +18,7 @@ from plant_models.data.sources import read_source
 from plant_models.deploy.keras_runtime import load_model
 from plant_models.settings import OPTIMIZERS
 from plant_models.tasks import SingleLabel
-from plant_models.training import loop, stages
+from plant_models.training import frozen_features, loop, stages
 from plant_models.training.augmentation import DRAWS, Augment, augment
 from plant_models.training.checkpoint import Checkpoint
 from plant_models.training.optimizers import make_optimizer
@@ -131,7 +131,7 @@ def test_an_interrupted_run_resumes_exactly(leaves, tmp_path, monkeypatch, messa
 
 
 def test_features_past_the_size_limit_are_computed_on_the_fly(run, leaves, tmp_path, monkeypatch, messages):
-    monkeypatch.setattr(stages, "MAX_FEATURE_BYTES", 0)
+    monkeypatch.setattr(frozen_features, "MAX_FEATURE_BYTES", 0)
     uncached = plant_models.train(leaves / "photos", out=tmp_path, figures=False, **FROZEN)
     assert "not cached" in messages.text
     np.testing.assert_allclose(uncached.table("history")["loss"], run.table("history")["loss"], rtol=0.02)

@@ -115,7 +115,7 @@ def test_a_file_goes_through_evaluate_predict_and_explain(own_run, leaves, tmp_p
     stored = probabilities(own_run.table("predictions"))
     np.testing.assert_allclose(probabilities(pd.read_csv(tmp_path / "answers.csv")), stored, atol=1e-4)
     cli("explain", own_run.folder, leaves / "photos/rust/leaf_00002.jpg", "--method", "all", "--out", tmp_path / "maps")
-    assert set(pd.read_csv(tmp_path / "maps/heatmaps.csv")["method"]) == METHODS.keys() - {"attention"}
+    assert set(pd.read_csv(tmp_path / "maps/heatmaps.csv")["method"]) == METHODS.keys() - {"attention", "evidence"}
 
 
 @pytest.mark.parametrize("format", ["savedmodel", "litert", "onnx"])

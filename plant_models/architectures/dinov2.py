@@ -45,7 +45,7 @@ def dinov2(
     image_size: int = 224,
     backbone: str = "base",
     blocks: int = 12,
-    healthy: str | None = None,
+    healthy: str = "auto",
     class_names: Sequence[str] = (),
     context_noise: bool = True,
 ) -> keras.Model:
