@@ -1,6 +1,7 @@
 import gc
 import logging
 import os
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -56,7 +57,9 @@ def trained_once(data, model, folder, **options):
     import plant_models
 
     with FileLock(f"{folder}.lock"):
-        return plant_models.train(data, model, folder, **options)
+        plant_models.train(data, model, folder, **options)
+        # Tests write into their runs, so each worker has its own copy.
+        return plant_models.Run.open(shutil.copytree(folder, f"{folder}-{os.getpid()}"))
 
 
 @pytest.fixture(scope="session", autouse=True)
