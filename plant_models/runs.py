@@ -86,6 +86,10 @@ class Run:
         return self.folder / "model.keras"
 
     @property
+    def is_large(self) -> bool:
+        return self.model_file.stat().st_size > 100 * 10**6
+
+    @property
     def metrics(self) -> pd.DataFrame:
         """`metrics.csv`, indexed by split."""
         return self.table("metrics").set_index("split")

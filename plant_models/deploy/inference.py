@@ -13,9 +13,6 @@ from plant_models.deploy.runtime import Runtime
 from plant_models.files import file_digest
 from plant_models.runs import Run
 
-# A larger model takes longer to convert than the copy would save.
-_MOST_BYTES = 100 * 10**6
-
 
 def fastest_network(run: Run, model: Any = None) -> Runtime:
     """From a batch to its `Outputs`. `model` saves loading it again."""
@@ -37,7 +34,7 @@ def litert_copy(run: Run, model: Any = None) -> Path | None:
         FORMATS["litert"].writer.write_copy(model or load_model(run), run.spec, file)
 
     with suppress(OSError):  # predicting must not need a cache that can be written
-        if run.model_file.stat().st_size > _MOST_BYTES:
+        if run.is_large:  # converting would take longer than the copy saves
             return None
         # A copy made while the GPU was hidden must not keep later commands off it.
         key = key_of(file_digest(run.model_file), run.spec, __version__, os.getenv("CUDA_VISIBLE_DEVICES"))

@@ -25,6 +25,7 @@ _THIS_CROP, _FAMILIAR, _TYPICAL = 0.95, 0.9, 0.95
 _PROTOTYPES_A_CLASS, _FEWEST_PROTOTYPES = 8, 32
 # Keeps directions in which the training photos hardly vary from ruling the distance.
 _SHRINKAGE = 0.05
+_ENOUGH_ROWS = 2000
 _ONE = np.ones((), np.float32)
 
 
@@ -129,7 +130,7 @@ def _atypicality(known: Scored, task: Task) -> Atypicality:
 
 def _prototypes(rows: np.ndarray, most: int) -> np.ndarray:
     """Directions that stand for `rows`, a column each."""
-    directions = np.unique(_unit(rows), axis=0)
+    directions = np.unique(_unit(rows[:: max(len(rows) // _ENOUGH_ROWS, 1)]), axis=0)
     if len(directions) > most:
         directions = _unit(KMeans(most, n_init=1, max_iter=20, random_state=0).fit(directions).cluster_centers_)
     return np.ascontiguousarray(directions.T, np.float32)

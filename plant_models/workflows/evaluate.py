@@ -86,7 +86,8 @@ def evaluate(
         if len(seen):
             write_table(stage / "seen_in_training.csv", seen)
         if robustness:
-            write_table(stage / "robustness.csv", robustness_table(Predictor.of_network(run, network), dataset))
+            table = robustness_table(Predictor.of_network(run, network), dataset, run.is_large)
+            write_table(stage / "robustness.csv", table)
         if figures:
             draw_report(run, stage, stage, dataset.source.root, run.notes if data is None else notes)
     log.info(f"Wrote {folder}")

@@ -20,12 +20,14 @@ from plant_models.evaluation.reliability import answered_metrics
 from plant_models.parallel import parallel_map
 
 MAX_PHOTOS = 200
+# Thirteen passes of a large model over that many would take a quarter of an hour on a CPU.
+LARGE_MODEL_PHOTOS = 40
 
 
-def robustness_table(predictor: Predictor, dataset: Dataset) -> pd.DataFrame:
+def robustness_table(predictor: Predictor, dataset: Dataset, large_model: bool) -> pd.DataFrame:
     """A row for the unaltered photos, then one for each change and amount, all on the same photos."""
     # In order of content, which is as good as random.
-    photos = dataset.table.sort_values("digest").head(MAX_PHOTOS)
+    photos = dataset.table.sort_values("digest").head(LARGE_MODEL_PHOTOS if large_model else MAX_PHOTOS)
     steps = [(name, amount) for name, change in CORRUPTIONS.items() for amount in change.amounts]
     preprocessing = predictor.preprocessing
 
