@@ -96,7 +96,7 @@ def leaves(shared):
 
 @pytest.fixture(scope="session")
 def run(leaves, shared):
-    return trained_once(leaves / "photos", "plantxvit", shared / "run", **FROZEN)
+    return trained_once(leaves / "photos", "plantxvit", shared / "run", figures=False, **FROZEN)
 
 
 @pytest.fixture(scope="session")

@@ -24,7 +24,9 @@ from plant_models.reporting import embeddings
 from plant_models.workflows.run_folder import default_folder
 
 
-def test_the_run_folder_keeps_its_contract(run):
+def test_the_run_folder_keeps_its_contract(run, leaves):
+    plant_models.train(leaves / "photos", out=run.folder, **FROZEN)  # draws the report, which the fixture lacks
+
     def header(name):
         return (run.folder / f"{name}.csv").read_text().partition("\n")[0]
 
