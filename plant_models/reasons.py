@@ -12,8 +12,8 @@ EXPLANATIONS = {
     TOO_BLURRED: "The photo is too blurred. Take it again with the leaf in focus.",
     NOT_THIS_CROP: "This is not like any leaf that the model learned from. It may be another crop, or no leaf at all.",
     NEW_CONDITIONS: (
-        "The model was not trained on photos like this one, from this field, light or camera. Have the leaf checked; "
-        "adding such photos to its training would help."
+        "The model was not trained on photos like this one. If it shows the same crop, from another field, light or "
+        "camera, have the leaf checked, and add such photos to the model's training."
     ),
     UNKNOWN_DISEASE: "These signs are new to the model, so this may be another disease. Have the leaf checked.",
     TOO_CLOSE: "Two diagnoses are too close to tell apart. Try a closer photo of the signs, or have the leaf checked.",

@@ -124,6 +124,10 @@ class TrainingSettings:
     seed: int = setting(0, "Decides the starting weights and the batches. Default: 0.", within=_SEEDS, flag=True)
 
     @property
+    def trains_on_views(self) -> bool:
+        return self.views > 0 or self.augmentation == "field"
+
+    @property
     def micro_batch_size(self) -> int:
         return self.batch_size // self.accumulation
 

@@ -46,7 +46,9 @@ def with_views(seed, margin=9.0):
 
 @pytest.fixture(scope="module")
 def calibration():
-    return fit_calibration(SingleLabel(list("abc")), with_views(0), with_views(2), np.full((5, 2), 0.03), "cosine")
+    return fit_calibration(
+        SingleLabel(list("abc")), with_views(0), with_views(2), np.full((5, 2), 0.03), "cosine", True
+    )
 
 
 def reasons_for(calibration, outputs):
@@ -81,13 +83,15 @@ def test_the_calibration_error_is_scikit_learns_curve_weighted_by_its_bins():
 def test_the_distance_is_the_cosine_distance_to_the_nearest_prototype(calibration):
     outputs, _ = scored(5, 30)
     (check,) = (check for check in calibration.checks if check.reason == reasons.NOT_THIS_CROP)
-    expected = cdist(outputs["features"], check.measure.prototypes.T, "cosine").min(axis=1)
+    expected = cdist(outputs["features"], check.measure.prototypes.T, "cosine", True).min(axis=1)
     np.testing.assert_allclose(check.measure(outputs) * check.measure.limit, expected, atol=1e-5)
 
 
 def test_or_mahalanobiss_to_the_nearest_class():
     known, (outputs, _) = with_views(0), scored(5, 30)
-    measure = fit_calibration(SingleLabel(list("abc")), known, with_views(2), None, "mahalanobis").checks[0].measure
+    measure = (
+        fit_calibration(SingleLabel(list("abc")), known, with_views(2), None, "mahalanobis", True).checks[0].measure
+    )
     features, classes = known.outputs["features"], known.labels
     centres = np.stack([features[classes == index].mean(axis=0) for index in range(3)])
     covariance = np.cov((features - centres[classes]).T, bias=True) + 0.05 * np.diag(measure.deviation**2)
@@ -124,8 +128,16 @@ def test_few_new_photos_of_the_same_kind_are_unsure(calibration):
 
 
 def test_a_model_that_is_sure_and_wrong_on_views_answers_nothing_under_new_conditions():
-    calibration = fit_calibration(SingleLabel(list("abc")), with_views(0), with_views(2, margin=-30.0), None, "cosine")
+    calibration = fit_calibration(
+        SingleLabel(list("abc")), with_views(0), with_views(2, margin=-30.0), None, "cosine", True
+    )
     assert (reasons_for(calibration, scored(5, shift=2)[0]) == reasons.NEW_CONDITIONS).mean() > 0.9
+
+
+def test_confidence_never_lets_a_new_scene_pass_for_a_model_that_was_not_trained_on_views():
+    calibration = fit_calibration(SingleLabel(list("abc")), with_views(0), with_views(2), None, "cosine", False)
+    assert calibration.postprocess(scored(5, shift=2, margin=99.0)[0])["unsure"].all()
+    assert calibration.postprocess(scored(5)[0])["unsure"].mean() < 0.06
 
 
 def test_quality_is_the_best_blocks_brightness_and_laplacian():

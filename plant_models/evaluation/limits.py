@@ -9,7 +9,7 @@ from scipy.special import log_softmax
 from sklearn.cluster import KMeans
 
 from plant_models import reasons
-from plant_models.evaluation.calibration import Calibration, Check
+from plant_models.evaluation.calibration import NEVER, Calibration, Check
 from plant_models.evaluation.novelty import Atypicality, Mahalanobis, Shortfall, Unfamiliarity
 from plant_models.tasks import Task
 
@@ -21,6 +21,8 @@ DOUBTED_CONFIDENCE = 0.9
 _RIGHT_AMONG_VIEWS = 0.95
 # The shares of held-out photos or views that lie within each limit.
 _THIS_CROP, _FAMILIAR, _TYPICAL = 0.95, 0.9, 0.95
+# Wider, where no confidence overrules them.
+_FAMILIAR_IF_FINAL, _TYPICAL_IF_FINAL = 0.975, 0.99
 # Few prototypes describe the crop, where many would describe the very photos.
 _PROTOTYPES_A_CLASS, _FEWEST_PROTOTYPES = 8, 32
 # Keeps directions in which the training photos hardly vary from ruling the distance.
@@ -45,7 +47,7 @@ class Scored:
 
 
 def fit_calibration(
-    task: Task, train: Scored, val: Scored, blurred_quality: np.ndarray | None, metric: str
+    task: Task, train: Scored, val: Scored, blurred_quality: np.ndarray | None, metric: str, trained_on_views: bool
 ) -> Calibration:
     """Training photos and views give the prototypes, and held-out ones the temperature and the limits.
 
@@ -55,14 +57,17 @@ def fit_calibration(
     photos, val_photos, val_views = train.only(views=False), val.only(views=False), val.only(views=True)
     temperature = fit_temperature(val_photos.outputs["logits"], val_photos.labels)
     doubted = _doubted_confidence(task.probabilities(val_views.outputs["logits"] / temperature), val_views.labels)
+    # Only a model that has learnt to ignore a new scene has a confidence that means anything in one.
+    doubted = doubted if trained_on_views else NEVER
+    familiar, typical = (_FAMILIAR_IF_FINAL, _TYPICAL_IF_FINAL) if doubted == NEVER else (_FAMILIAR, _TYPICAL)
     distance_from = _unfamiliarity if metric == "cosine" else _mahalanobis
     from_any = distance_from(train)
     this_crop = [_limited(from_any, each, _THIS_CROP) for each in (val_views, val_photos)]
     checks = (
         *(() if blurred_quality is None else _quality_checks(photos.outputs["quality"], blurred_quality)),
         Check(reasons.NOT_THIS_CROP, max(this_crop, key=lambda measure: float(measure.limit))),
-        Check(reasons.NEW_CONDITIONS, _limited(distance_from(photos), val_photos, _FAMILIAR), doubted),
-        Check(reasons.UNKNOWN_DISEASE, _limited(_atypicality(photos, task), val_photos, _TYPICAL), doubted),
+        Check(reasons.NEW_CONDITIONS, _limited(distance_from(photos), val_photos, familiar), doubted),
+        Check(reasons.UNKNOWN_DISEASE, _limited(_atypicality(photos, task), val_photos, typical), doubted),
     )
     return Calibration(task, temperature, LEAST_CONFIDENCE, checks)
 
@@ -88,7 +93,7 @@ def _doubted_confidence(probabilities: np.ndarray, labels: np.ndarray) -> float:
     for bar in (DOUBTED_CONFIDENCE, 0.95, 0.98, 0.99):
         if (confidence >= bar).any() and right[confidence >= bar].mean() >= _RIGHT_AMONG_VIEWS:
             return bar
-    return 1.0
+    return NEVER
 
 
 def _quality_checks(quality: np.ndarray, blurred: np.ndarray) -> list[Check]:

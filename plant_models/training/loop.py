@@ -57,7 +57,7 @@ class Trainer:
             views = cached_views(dataset, train, self.settings.views)
             # Together they weigh about as much as the photos do.
             train = pd.concat([train, *[views] * max(round(len(train) / len(views)), 1)])
-        if self.settings.views or self.settings.augmentation == "field":
+        if self.settings.trains_on_views:
             # The photos alone would favour an early epoch, which has not yet learnt the views.
             val = pd.concat([val, validation_views(dataset, val)])
         state = Checkpoint.load(checkpoint_file)

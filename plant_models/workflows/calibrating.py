@@ -65,7 +65,8 @@ def score_and_calibrate(run: Run, model: Any, dataset: Dataset) -> tuple[dict[st
     ]
     order = np.argsort([*train.index, *val.index, *test.index])
     outputs = {name: np.concatenate([part[name] for part in parts])[order] for name in parts[0]}
-    return outputs, fit_calibration(run.task, known, held_out, _blurred_quality(dataset, train), run.spec.ood_metric)
+    blurred, on_views = _blurred_quality(dataset, train), run.settings.trains_on_views
+    return outputs, fit_calibration(run.task, known, held_out, blurred, run.spec.ood_metric, on_views)
 
 
 def _blurred_quality(dataset: Dataset, photos: pd.DataFrame) -> np.ndarray | None:
