@@ -83,7 +83,7 @@ def test_the_calibration_error_is_scikit_learns_curve_weighted_by_its_bins():
 def test_the_distance_is_the_cosine_distance_to_the_nearest_prototype(calibration):
     outputs, _ = scored(5, 30)
     (check,) = (check for check in calibration.checks if check.reason == reasons.NOT_THIS_CROP)
-    expected = cdist(outputs["features"], check.measure.prototypes.T, "cosine", True).min(axis=1)
+    expected = cdist(outputs["features"], check.measure.prototypes.T, "cosine").min(axis=1)
     np.testing.assert_allclose(check.measure(outputs) * check.measure.limit, expected, atol=1e-5)
 
 

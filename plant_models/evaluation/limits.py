@@ -1,7 +1,7 @@
 """Setting a run's temperature and its limits for `unsure`, from its own photos and altered views of them."""
 
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -61,13 +61,13 @@ def fit_calibration(
     doubted = doubted if trained_on_views else NEVER
     familiar, typical = (_FAMILIAR_IF_FINAL, _TYPICAL_IF_FINAL) if doubted == NEVER else (_FAMILIAR, _TYPICAL)
     distance_from = _unfamiliarity if metric == "cosine" else _mahalanobis
-    from_any = distance_from(train)
-    this_crop = [_limited(from_any, each, _THIS_CROP) for each in (val_views, val_photos)]
+    # A handful of validation photos must not set a final limit that the training photos themselves would fail.
+    typical_of = (val_photos, photos) if doubted == NEVER else (val_photos,)
     checks = (
         *(() if blurred_quality is None else _quality_checks(photos.outputs["quality"], blurred_quality)),
-        Check(reasons.NOT_THIS_CROP, max(this_crop, key=lambda measure: float(measure.limit))),
-        Check(reasons.NEW_CONDITIONS, _limited(distance_from(photos), val_photos, familiar), doubted),
-        Check(reasons.UNKNOWN_DISEASE, _limited(_atypicality(photos, task), val_photos, typical), doubted),
+        Check(reasons.NOT_THIS_CROP, _limited(distance_from(train), _THIS_CROP, val_views, val_photos)),
+        Check(reasons.NEW_CONDITIONS, _limited(distance_from(photos), familiar, val_photos), doubted),
+        Check(reasons.UNKNOWN_DISEASE, _limited(_atypicality(photos, task), typical, *typical_of), doubted),
     )
     return Calibration(task, temperature, LEAST_CONFIDENCE, checks)
 
@@ -145,7 +145,8 @@ def _unit(rows: np.ndarray) -> np.ndarray:
     return rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-12)
 
 
-def _limited(measure: M, held_out: Scored, share: float) -> M:
+def _limited(measure: M, share: float, *sets: Scored) -> M:
+    """With the least limit that `share` of each set lies within."""
     # A new photo exceeds the k-th of n distances with a chance of 1 - k / (n + 1).
-    limit: Any = np.quantile(measure(held_out.outputs), share, method="weibull")
-    return replace(measure, limit=np.asarray(max(limit, 1e-6), np.float32))
+    limits = [float(np.quantile(measure(each.outputs), share, method="weibull")) for each in sets]
+    return replace(measure, limit=np.asarray(max(*limits, 1e-6), np.float32))
