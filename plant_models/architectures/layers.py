@@ -9,7 +9,6 @@ from keras import layers, ops
 from plant_models.spec import EMBEDDING_LAYER
 
 Tensor = Any
-GELU = "gelu"
 
 _IMAGENET_MEAN = np.array([0.485, 0.456, 0.406])
 _IMAGENET_DEVIATION = np.array([0.229, 0.224, 0.225])
@@ -40,7 +39,7 @@ def transformer_block(x: Tensor, heads: int, key_size: int, mlp_size: int, name:
     x = layers.Add(name=f"{name}_add1", dtype=dtype)([x, y])
     y = layers.LayerNormalization(epsilon=1e-6, name=f"{name}_norm2", dtype=dtype)(x)
     y = layers.Dense(mlp_size, name=f"{name}_mlp1", dtype=dtype)(y)
-    y = layers.Activation(GELU, name=f"{name}_gelu", dtype=dtype)(y)
+    y = layers.Activation("gelu", name=f"{name}_gelu", dtype=dtype)(y)
     y = layers.Dense(width, name=f"{name}_mlp2", dtype=dtype)(y)
     return layers.Add(name=f"{name}_add2", dtype=dtype)([x, y])
 
