@@ -128,7 +128,7 @@ def _linear_probe(pair: Pair, run: Run, model: Any, second: Dataset) -> np.ndarr
 
 def _scores(run: Run, second: Dataset, probabilities: np.ndarray) -> dict[str, float]:
     """`recall` is the mean over the second source's classes, with the model free to name any of its own."""
-    metrics = split_metrics(run.task.encode(second.table["label"]), probabilities, second.table["group"].to_numpy())
+    metrics = split_metrics(run.task, second.table["label"], probabilities, second.table["group"].to_numpy())
     return {name: metrics[name] for name in ("n", "recall", "recall_low", "recall_high", "accuracy")}
 
 

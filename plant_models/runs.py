@@ -16,7 +16,7 @@ from plant_models.inputs import Preprocessing
 from plant_models.migration import migrate
 from plant_models.settings import SAMPLE, Settings
 from plant_models.spec import ModelSpec
-from plant_models.tasks import SingleLabel, Task
+from plant_models.tasks import SingleLabel, Task, task_of
 
 FORMAT_VERSION = 2
 
@@ -35,6 +35,7 @@ class Run:
     notes: list[str]
     device: dict[str, Any]
     versions: dict[str, str]
+    task_record: dict[str, Any] = field(default_factory=lambda: {"name": SingleLabel.name})
     stand_ins: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)  # see `migrate`
 
     @classmethod
@@ -75,7 +76,7 @@ class Run:
 
     @property
     def task(self) -> Task:
-        return SingleLabel(self.classes)
+        return task_of(self.classes, self.task_record)
 
     @property
     def title(self) -> str:

@@ -55,6 +55,15 @@ class DataSettings:
     clahe: bool = setting(False, "Equalise each photo's contrast.")
     segments: int | None = setting(None, "The superpixels that a graph model asks for.", within=(1, 2000), flag=True)
     node_features: str | None = setting(None, "What describes a superpixel.", choices=("rgb", "rich"))
+    task: str = setting(
+        "single-label",
+        "multi-label allows several diseases on a leaf; grade is for ordered severity.",
+        choices=("single-label", "multi-label", "grade"),
+        flag=True,
+    )
+    grades: str = setting(
+        "auto", "The grades between commas, the mildest first. Default: ordered by their names.", flag=True
+    )
     healthy: str = setting(
         "auto", "The healthy classes, between commas, or none. Default: found by their names.", flag=True
     )

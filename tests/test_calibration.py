@@ -1,10 +1,12 @@
 import re
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
 from conftest import cli, picture
 from PIL import Image, ImageFilter
+from scipy import special
 from scipy.ndimage import laplace
 from scipy.optimize import minimize_scalar
 from scipy.spatial.distance import cdist
@@ -16,9 +18,10 @@ import plant_models
 from plant_models import reasons
 from plant_models.data.quality import photo_quality
 from plant_models.evaluation.limits import Scored, fit_calibration, fit_temperature
-from plant_models.evaluation.metrics import softmax
 from plant_models.evaluation.reliability import calibration_error, unscaled
 from plant_models.tasks import SingleLabel
+
+softmax = partial(special.softmax, axis=-1)
 
 
 def overconfident(count, factor):
@@ -73,10 +76,10 @@ def test_the_calibration_error_is_scikit_learns_curve_weighted_by_its_bins():
     confidence = softmax(logits).max(axis=1)
     accuracy, mean = calibration_curve(logits.argmax(axis=1) == labels, confidence, n_bins=10)
     counts = np.histogram(confidence, 10, (0, 1))[0]
-    error, low, high = calibration_error(labels, softmax(logits))
+    error, low, high = calibration_error(logits.argmax(axis=1) == labels, confidence)
     assert error == pytest.approx(np.average(abs(accuracy - mean), weights=counts[counts > 0]))
     assert low < error < high
-    error, low, high = calibration_error(labels, softmax(logits / 3))
+    error, low, high = calibration_error(logits.argmax(axis=1) == labels, softmax(logits / 3).max(axis=1))
     assert low < error < high < 0.06
 
 

@@ -1,19 +1,32 @@
 import numpy as np
 import pytest
+from scipy.special import softmax
 from scipy.stats import binomtest, ttest_1samp
 from sklearn import metrics as sk
 
+from plant_models.evaluation import metrics, reliability
 from plant_models.evaluation.comparison import mean_interval, paired_test
 from plant_models.evaluation.intervals import share_interval
-from plant_models.evaluation.metrics import class_metrics, softmax, split_metrics
-from plant_models.evaluation.reliability import calibration_error
+from plant_models.tasks import Grade, MultiLabel, SingleLabel
+
+
+def numbered(function, kind=SingleLabel):
+    """For classes that are named by their numbers."""
+    return lambda labels, p, groups=None: function(kind(list("01234")[: p.shape[1]]), labels.astype(str), p, groups)
+
+
+split_metrics, class_metrics = numbered(metrics.split_metrics), numbered(metrics.class_metrics)
+
+
+def calibration_error(labels, probabilities, groups=None):
+    return reliability.calibration_error(probabilities.argmax(axis=1) == labels, probabilities.max(axis=1), groups)
 
 
 def noisy_predictions(seed, count=200, classes=4):
     rng = np.random.default_rng(seed)
     labels = rng.choice(classes, count, p=np.arange(1, classes + 1) / np.arange(1, classes + 1).sum())
     # Rounding makes ties, which the AUC must share out.
-    return labels, softmax(np.round(rng.normal(size=(count, classes)) + 1.5 * np.eye(classes)[labels]))
+    return labels, softmax(np.round(rng.normal(size=(count, classes)) + 1.5 * np.eye(classes)[labels]), axis=1)
 
 
 @pytest.mark.parametrize("classes", [2, 5])
@@ -23,11 +36,36 @@ def test_metrics_equal_scikit_learns(classes):
     assert ours["accuracy"] == pytest.approx(sk.accuracy_score(labels, predicted))
     assert ours["kappa"] == pytest.approx(sk.cohen_kappa_score(labels, predicted))
     assert ours["loss"] == pytest.approx(sk.log_loss(labels, probabilities))
-    each = class_metrics(labels, probabilities, list("abcde")[:classes]).rename(columns=lambda name: f"{name}_each")
+    each = class_metrics(labels, probabilities).rename(columns=lambda name: f"{name}_each")
     for average, suffix, found in (("macro", "", ours), ("weighted", "_weighted", ours), (None, "_each", each)):
         expected = sk.precision_recall_fscore_support(labels, predicted, average=average)[:3]
         expected += (sk.roc_auc_score(np.eye(classes)[labels], probabilities, average=average),)
         np.testing.assert_allclose([found[name + suffix] for name in ("precision", "recall", "f1", "auc")], expected)
+
+
+def test_the_metrics_of_grades_equal_scikit_learns():
+    labels, probabilities = noisy_predictions(0, classes=5)
+    predicted, ours = probabilities.argmax(axis=1), numbered(metrics.split_metrics, Grade)(labels, probabilities)
+    assert ours["quadratic_kappa"] == pytest.approx(sk.cohen_kappa_score(labels, predicted, weights="quadratic"))
+    assert ours["mean_error"] == pytest.approx(sk.mean_absolute_error(labels, predicted))
+    assert ours["within_one"] == pytest.approx(np.mean(abs(labels - predicted) <= 1))
+    assert ours["quadratic_kappa_low"] < ours["quadratic_kappa"] < ours["quadratic_kappa_high"]
+
+
+def test_the_metrics_of_several_labels_equal_scikit_learns():
+    task, rng = MultiLabel(["healthy", "rust", "scab"], ["healthy"], [0.5, 0.4, 0.6]), np.random.default_rng(0)
+    labels = rng.choice(["healthy", "rust", "scab", "rust+scab"], 200)
+    truth = np.array([[name in label for name in task.classes] for label in labels])
+    probabilities = task.probabilities(rng.normal(size=truth.shape) + 2 * truth - 1)
+    found = probabilities >= task.thresholds
+    found[:, 0] = ~found[:, 1:].any(axis=1)
+    ours, several = metrics.split_metrics(task, labels, probabilities), labels == "rust+scab"
+    assert ours["accuracy"] == pytest.approx(sk.accuracy_score(truth, found))
+    for name, average in (("f1", "macro"), ("f1_weighted", "weighted"), ("photo_f1", "samples")):
+        assert ours[name] == pytest.approx(sk.f1_score(truth, found, average=average))
+    assert ours["photo_f1_several"] == pytest.approx(sk.f1_score(truth[several], found[several], average="samples"))
+    assert ours["auc"] == pytest.approx(sk.roc_auc_score(truth, probabilities))
+    assert ours["loss"] == pytest.approx(sum(sk.log_loss(truth[:, k], probabilities[:, k]) for k in (1, 2)))
 
 
 def test_accuracy_has_wilsons_interval():
@@ -55,9 +93,7 @@ def test_copies_of_the_photos_leave_every_interval_as_it_was():
     assert split_metrics(*copied, groups) == pytest.approx(split_metrics(*once) | {"n": 300})
     assert calibration_error(*copied, groups) == pytest.approx(calibration_error(*once))
     ends = ["recall_low", "recall_high"]
-    np.testing.assert_allclose(
-        class_metrics(*copied, list("abcd"), groups)[ends], class_metrics(*once, list("abcd"))[ends]
-    )
+    np.testing.assert_allclose(class_metrics(*copied, groups)[ends], class_metrics(*once)[ends])
     correct = np.random.default_rng(0).random((3, 60)) < 0.8
     assert mean_interval(correct[:, groups], groups) == pytest.approx(mean_interval(correct))
 

@@ -10,7 +10,8 @@ from xml.etree import ElementTree
 
 import pandas as pd
 
-from plant_models.data.class_names import joined, labels_in
+from plant_models.class_roles import joined
+from plant_models.data.class_names import labels_in
 from plant_models.data.headers import part_named
 from plant_models.data.photo_names import is_file_name
 from plant_models.data.tables import TABLE_SUFFIXES, UNUSABLE, Table, read_tables

@@ -11,6 +11,7 @@ from decimal import Decimal
 
 import pandas as pd
 
+from plant_models.class_roles import joined
 from plant_models.console import log
 from plant_models.errors import some
 
@@ -39,11 +40,6 @@ def class_key(label: str) -> str:
     """Labels with the same key are one class. Beyond `fold`, `_` for a space and the order around `+` do not count."""
     spaced = re.sub(r"_|(?<=[^\W\d])-(?=[^\W\d])", " ", label)
     return "+".join(sorted(fold(part) for part in fold(spaced).split("+")))
-
-
-def joined(labels: Iterable[str]) -> str:
-    """The class of a photo with these labels."""
-    return "+".join(sorted(set(labels) - {""}, key=lambda label: (label.casefold(), label)))
 
 
 def is_placeholder(cell: str) -> bool:
@@ -91,11 +87,6 @@ def classes_of(labels: pd.Series, literal: bool = False) -> pd.Series:
     for name, written in members.items():
         if name and len(written) > 1:
             log.warning(f"The labels {some(map(repr, written))} are read as one class, {name!r}.")
-    if several := [label for label in counts if len(parts[label]) > 1]:
-        log.info(
-            f"{sum(counts[label] for label in several)} photos have several labels, and each combination is a class: "
-            f"{some(sorted({classes[label] for label in several}))}."
-        )
     return labels.map(classes)
 
 

@@ -4,8 +4,9 @@ from collections.abc import Collection
 
 import pandas as pd
 
+from plant_models.class_roles import healthy_classes, joined
 from plant_models.console import log
-from plant_models.data.class_names import fold, joined, unpacked
+from plant_models.data.class_names import fold, unpacked
 from plant_models.data.headers import is_called
 from plant_models.data.tables import Table
 from plant_models.errors import PlantModelsError, some
@@ -82,6 +83,12 @@ def read_labels(table: Table, columns: list[str], picked: bool) -> pd.Series:
     classes = [name.rpartition("/")[2] if len(questions) == 1 else name for name in columns]
     rows = zip(*(_marks(table, name) for name in columns), strict=True)
     labels = [joined(name for name, mark in zip(classes, row, strict=True) if mark) for row in rows]
+    if any(label and label not in classes for label in labels) and not healthy_classes(classes):
+        # Each column then asks whether a disease is there, so a row of noes is an answer. An empty row is none.
+        clear = (table.cells[columns] != "").all(axis=1) & (pd.Series(labels, table.cells.index) == "")
+        labels = ["healthy" if is_clear else label for label, is_clear in zip(labels, clear, strict=True)]
+        if clear.any():
+            log.info(f"{table}: the {clear.sum()} rows that say no to every disease are read as 'healthy'.")
     if unmarked := labels.count(""):
         log.warning(f"{table}: {unmarked} rows mark no class. If they are healthy leaves, add a column for them.")
     return pd.Series(labels, table.cells.index, object)

@@ -2,8 +2,9 @@
 
 import timeit
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from plant_models.inputs import Preprocessing
 from plant_models.parallel import chunks
 from plant_models.reasons import REASONS
 from plant_models.runs import Run, RunLike, is_run, open_run, read_record
-from plant_models.tasks import SingleLabel, Task
+from plant_models.tasks import SingleLabel, Task, task_of
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Predictor:
     classes: list[str]
     preprocessing: Preprocessing
     answer: Runtime
+    task_record: dict[str, Any] = field(default_factory=lambda: {"name": SingleLabel.name})
 
     @classmethod
     def open(cls, model: RunLike) -> "Predictor":
@@ -50,20 +52,21 @@ class Predictor:
     @classmethod
     def of_network(cls, run: Run, network: Runtime) -> "Predictor":
         calibration = Calibration.of(run)
-        return cls(run.classes, run.preprocessing, lambda batch: calibration.postprocess(network(batch)))
+        return cls(
+            run.classes, run.preprocessing, lambda batch: calibration.postprocess(network(batch)), run.task_record
+        )
 
     @property
     def task(self) -> Task:
-        return SingleLabel(self.classes)
+        return task_of(self.classes, self.task_record)
 
     @classmethod
     def _of_export(cls, path: Path, kind: Format) -> "Predictor":
         try:
             record = read_record(path, kind.reader.read_record(path))
             runtime, complete = kind.reader.load(path), record.get("complete_answers", dict)
-            return cls(
-                record["classes"], Preprocessing(**record["preparation"]), lambda batch: complete(runtime(batch))
-            )
+            preprocessing, task = Preprocessing(**record["preparation"]), record.get("task", {"name": SingleLabel.name})
+            return cls(record["classes"], preprocessing, lambda batch: complete(runtime(batch)), task)
         except (PlantModelsError, ModuleNotFoundError):
             raise
         except Exception as error:  # each runtime raises its own kinds for a damaged file

@@ -67,7 +67,7 @@ class Calibration:
     def postprocess(self, outputs: Any, ops: Any = np) -> Answers:
         """`ops` is NumPy, or `keras.ops` inside an export."""
         probabilities = self.task.probabilities(outputs["logits"] / self.temperature, ops)
-        confidence = ops.max(probabilities, axis=-1)
+        confidence = self.task.confidence(probabilities, ops)
         reason = ops.where(confidence < self.least_confidence, REASONS.index(TOO_CLOSE), 0)
         distance = 0 * confidence
         for check in reversed(self.checks):

@@ -17,7 +17,6 @@ from plant_models.data.batches import TrainingBatches, in_order
 from plant_models.data.cached_views import cached_views, validation_views
 from plant_models.data.dataset import Dataset
 from plant_models.errors import PlantModelsError
-from plant_models.evaluation.metrics import losses
 from plant_models.settings import Settings
 from plant_models.spec import ModelSpec
 from plant_models.tasks import Task
@@ -144,7 +143,11 @@ class Trainer:
         return self.network.stop_training or bool(patience and len(state.history) - state.best_epoch >= patience)
 
     def _weights(self, photos: pd.DataFrame) -> np.ndarray | None:
-        return self.task.balancing_weights(photos["label"]) if self.settings.class_weight == "balanced" else None
+        return (
+            self.task.balancing_weights(self.task.targets(photos["label"]))
+            if self.settings.class_weight == "balanced"
+            else None
+        )
 
     def _validate(self, training: TrainingModel, val: pd.DataFrame) -> dict[str, float]:
         batches = in_order(training.store, val["digest"], self.settings.micro_batch_size)
@@ -152,7 +155,9 @@ class Trainer:
         require_finite(logits.sum())
         probabilities, weights = self.task.probabilities(logits), self._weights(val)
         return {
-            "val_loss": float(np.average(losses(self.task.encode(val["label"]), probabilities), weights=weights)),
+            "val_loss": float(
+                np.average(self.task.losses(self.task.targets(val["label"]), probabilities), weights=weights)
+            ),
             "val_accuracy": float(np.average(self.task.decode(probabilities) == val["label"], weights=weights)),
         }
 

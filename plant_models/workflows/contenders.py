@@ -118,7 +118,7 @@ def scores_of(run: Run, photos: pd.DataFrame | None = None) -> dict[str, float]:
     metrics = run.metrics
     test = metrics.loc["test"]
     if photos is not None:
-        test = split_metrics(run.task.encode(photos["label"]), photos[run.task.probability_columns].to_numpy())
+        test = split_metrics(run.task, photos["label"], photos[run.task.probability_columns].to_numpy())
     return {
         "train_accuracy": metrics.loc["train", "accuracy"],
         "val_accuracy": metrics.loc["val", "accuracy"],

@@ -37,9 +37,11 @@ def infer(run: Run, network: Runtime, stores: Sequence[ArrayCache], digests: Seq
 def write_scores(run: Run, outputs: dict[str, np.ndarray], dataset: Dataset, folder: Path) -> None:
     """Writes the tables, and `metrics.csv` last. `outputs` has a row for each photo."""
     table = dataset.table
-    labels, splits, groups = run.task.encode(table["label"]), table["split"].to_numpy(), table["group"].to_numpy()
+    task, labels, splits, groups = run.task, *(table[name].to_numpy() for name in ("label", "split", "group"))
     embedded = np.sort(np.random.default_rng(0).permutation(np.flatnonzero(splits == "test"))[:MAX_EMBEDDED])
-    write_arrays(folder / "embedding.npz", {"features": outputs["embedding"][embedded], "labels": labels[embedded]})
+    # A photo with several classes is drawn as the first.
+    colours = task.presence(labels[embedded]).argmax(axis=1)
+    write_arrays(folder / "embedding.npz", {"features": outputs["embedding"][embedded], "labels": colours})
     calibration = Calibration.of(run)
     answers = calibration.postprocess(outputs)
     probabilities, unsure = answers["probabilities"], answers["unsure"]
@@ -48,7 +50,7 @@ def write_scores(run: Run, outputs: dict[str, np.ndarray], dataset: Dataset, fol
     columns = pd.DataFrame(probabilities, columns=run.task.probability_columns)
     write_table(folder / "predictions.csv", pd.concat([predictions, columns], axis=1))
     confidence = table[["path", "split"]].assign(
-        confidence=probabilities.max(axis=1),
+        confidence=task.confidence(probabilities),
         distance=answers["distance"],
         status=np.where(unsure, "unsure", "ok"),
         reason=np.array(REASONS)[answers["reason"]],
@@ -60,11 +62,12 @@ def write_scores(run: Run, outputs: dict[str, np.ndarray], dataset: Dataset, fol
     per_class, reliability, overall = {}, [], []
     for split in SHARES:
         if (rows := splits == split).any():
-            scored = labels[rows], probabilities[rows]
-            per_class[split] = class_metrics(*scored, run.classes, groups[rows])
-            reliability.append({"split": split} | reliability_metrics(*scored, unsure[rows], temperature, groups[rows]))
-            overall.append({"split": split} | split_metrics(*scored, groups[rows]))
-            right = (probabilities.argmax(axis=1) == labels)[rows & ~unsure]
+            scored = task, labels[rows], probabilities[rows], groups[rows]
+            per_class[split] = class_metrics(*scored)
+            judged = task, labels[rows], outputs["logits"][rows], unsure[rows], temperature, groups[rows]
+            reliability.append({"split": split} | reliability_metrics(*judged))
+            overall.append({"split": split} | split_metrics(*scored))
+            right = task.correct(labels, probabilities)[rows & ~unsure]
             overall[-1] |= {"answered": len(right), "answered_right": right.sum()}
     write_table(folder / "per_class.csv", pd.concat(per_class, names=["split"]).reset_index("split").assign(**about))
     write_table(folder / "calibration.csv", pd.DataFrame(reliability).assign(**about))
