@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import re
+import secrets
 import shutil
 import threading
 import zipfile
@@ -21,15 +22,19 @@ from plant_models.errors import PlantModelsError
 # A spreadsheet runs a cell that starts with one of these. The apostrophe is here so that escaping can be undone.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 _NEGATIVE_NUMBER = re.compile(r"-[0-9]+([.,][0-9]+)?")  # such as a latitude, which is no formula
-_PARTIAL = ".partial-"
+# These are equally long, so a folder that could be written within Windows' limit on paths can be removed too.
+PARTIAL, EARLIER = ".partial-", ".earlier-"
 
 
 @contextmanager
-def atomic(target: Path) -> Iterator[Path]:
-    """A temporary path for a file or folder, which replaces `target` when the block ends without an error."""
+def atomic(target: Path, short: bool = False) -> Iterator[Path]:
+    """A temporary path for a file or folder, which replaces `target` when the block ends without an error.
+
+    A `short` one has 19 characters before the suffix, and does not tell the name of its target.
+    """
     target.parent.mkdir(parents=True, exist_ok=True)
-    partial = partial_path(target)
-    earlier = partial.with_name(f"{partial.name}-earlier")
+    partial = target.with_stem(PARTIAL + secrets.token_hex(5)) if short else partial_path(target)
+    earlier = partial.with_name(partial.name.replace(PARTIAL, EARLIER, 1))
     # A killed process may have had the same number.
     remove(partial)
     try:
@@ -66,18 +71,18 @@ def remove_files(folder: Path, names: Iterable[str]) -> None:
 
 def partial_path(target: Path) -> Path:
     """Where this thread writes `target` until it is whole."""
-    return target.with_name(f"{_PARTIAL}{os.getpid()}-{threading.get_native_id()}-{target.name}")
+    return target.with_name(f"{PARTIAL}{os.getpid()}-{threading.get_native_id()}-{target.name}")
 
 
 def final_name(name: str) -> str:
     """The name that a partial file will get. Any other name is returned as it is."""
-    return re.sub(rf"^{re.escape(_PARTIAL)}\d+-\d+-", "", name)
+    return re.sub(rf"^{re.escape(PARTIAL)}\d+-\d+-", "", name)
 
 
 def partial_files(folder: Path, names: Iterable[str]) -> list[Path]:
     """What any writer, living or killed, has written of these files in `folder`."""
     wanted = set(names)
-    return [path for path in folder.glob(f"{_PARTIAL}*") if final_name(path.name) in wanted]
+    return [path for path in folder.glob(f"{PARTIAL}*") if final_name(path.name) in wanted]
 
 
 def files_under(folder: Path) -> list[str]:

@@ -1,13 +1,17 @@
+import os
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 from conftest import write_photos
+from platformdirs.windows import Windows
 
 import plant_models
-from plant_models.data.cache import ArrayCache, build_once
+from plant_models.data.cache import SECTIONS, ArrayCache, build_once, key_of
+from plant_models.data.cache_seals import files_of
 from plant_models.data.digests import file_digest, file_digests
-from plant_models.data.sources import read_source
+from plant_models.data.sources import read_source, unzip
 from plant_models.files import files_under
 
 
@@ -75,3 +79,44 @@ def test_damaged_digests_are_computed_again(own_cache, tmp_path, monkeypatch):
     for text in (memo.read_text().replace(right, right[::-1]), "[]", "{"):
         memo.write_text(text)
         assert file_digests(tmp_path, ["a.png"]) == [right]
+
+
+def test_clearing_removes_tables_and_what_a_killed_writer_left(own_cache):
+    def build(folder):
+        shutil.copytree(write_photos(folder, ["a/0.png"]), own_cache / "kept")
+        unfinished.append(folder)
+
+    unfinished = []
+    build_once(f"borders/{key_of()}.csv", lambda file: file.write_text("class"))
+    build_once(f"unpacked/{key_of()}", build)
+    (own_cache / "kept").rename(unfinished[0])
+    plant_models.clear_cache()
+    assert not files_under(own_cache)
+
+
+def test_every_path_fits_windows_limit(own_cache, tmp_path, monkeypatch):
+    """For the longest user name and process numbers, and the longest path in a zip that the manual allows."""
+
+    def note_lengths_and_replace(source, target):
+        replace(source, target)
+        for path in map(Path, (source, target)):
+            lengths.update(len(str((path / name).relative_to(own_cache))) for name in [".", *files_of(Path(target))])
+
+    lengths, replace = set(), os.replace
+    monkeypatch.setattr(os, "replace", note_lengths_and_replace)
+    monkeypatch.setattr("plant_models.files.os.getpid", lambda: 2**32 - 1)
+    monkeypatch.setattr("plant_models.files.threading.get_native_id", lambda: 2**32 - 1)
+    monkeypatch.setenv("WIN_PD_OVERRIDE_LOCAL_APPDATA", rf"C:\Users\{'u' * 20}\AppData\Local")
+    room = 259 - len(Windows("plant-models").user_cache_dir + "\\")  # the 260th character ends the string
+
+    for section in SECTIONS:
+        ArrayCache(section)["0" * 64] = {"image": np.zeros(1)}
+        build_once(f"{section}/{key_of()}.safetensors", Path.touch)
+    assert room - max(lengths) == 43
+
+    member = "rust/" + "x" * 144 + ".png"
+    archive = shutil.make_archive(tmp_path / "leaves", "zip", write_photos(tmp_path / "leaves", [member]))
+    for _ in range(2):  # the second time replaces a damaged entry
+        root = build_once(f"unpacked/{key_of(archive)}", lambda folder: unzip(archive, folder))
+        flip_last_byte(root / member)
+    assert len(member) == 153 and max(lengths) == room

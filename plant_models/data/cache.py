@@ -15,15 +15,16 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load_file, save
 
 from plant_models.data.cache_seals import files_of, is_whole, read_seal, unchanged_files, write_seal
-from plant_models.files import atomic, files_under, final_name, remove_files
+from plant_models.files import EARLIER, PARTIAL, atomic, files_under, final_name, remove_files
 from plant_models.outputs import set_aside
 
 Arrays = dict[str, np.ndarray]
 
 SECTIONS = ("prepared", "features", "networks", "digests", "copies", "borders", "unpacked", "sample", "weights")
 # The folder may hold the user's own files too, so ours are known by their names.
-_KEY = r"[0-9a-f]{20}(\.(npy|npz|json|tflite|safetensors))?"
-_FOLDER_NAMES = {"unpacked": r"[0-9a-f]{64}(-utf8)?", "sample": r"\d+"}
+_KEY = r"[0-9a-f]{20}(\.(npy|npz|json|csv|tflite|safetensors))?"
+_FOLDER_NAMES = {"unpacked": r"[0-9a-f]{20}|[0-9a-f]{64}(-utf8)?", "sample": r"\d+"}
+_UNFINISHED = re.compile(rf"({re.escape(PARTIAL)}|{re.escape(EARLIER)})[0-9a-f]{{10}}(\.\w+)?")
 _STORED_ARRAYS = re.compile(r"[0-9a-f]{64}\.safetensors")
 _SAMPLE_FILE = re.compile(r"(masks|photos/(healthy|multiple_diseases|rust|scab))/leaf_\d{5}\.(jpg|png)")
 
@@ -50,7 +51,7 @@ def _own_files(section: str) -> Iterator[str]:
     """The files of a section that we wrote and nobody has edited, relative to the cache."""
     names = re.compile(rf"({_FOLDER_NAMES.get(section, _KEY)})(\.lock|\.seal|-earlier)?")
     for path in (cache_folder() / section).glob("*"):
-        if names.fullmatch(final_name(path.name)) and not path.is_symlink():
+        if (names.fullmatch(final_name(path.name)) or _UNFINISHED.fullmatch(path.name)) and not path.is_symlink():
             yield from (Path(section, path.name, file).as_posix() for file in _own_part(path, section))
 
 
@@ -59,7 +60,7 @@ def _own_part(path: Path, section: str) -> list[str]:
     if path.suffix == ".seal" and (entry := path.with_suffix("")).is_dir():
         # It stays with any files of the user's in its entry, since only it shows that they are not ours.
         return files if _own_part(entry, section) == files_of(entry) else []
-    if path.suffix or path.name != final_name(path.name):  # one file, or what a killed writer left
+    if path.suffix or path.name.startswith((PARTIAL, EARLIER)):  # one file, or what a killed writer left
         return files
     if (seal := read_seal(path)) is not None:
         return unchanged_files(path, seal)
@@ -81,7 +82,8 @@ def build_once(name: str, build: Callable[[Path], object]) -> Path:
         path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(f"{path}.lock"):
             if not is_whole(path):
-                with atomic(path) as partial:
+                # Windows allows a path 260 characters, and the names in a user's zip need most of them.
+                with atomic(path, short=True) as partial:
                     build(partial)
                     if added := sorted(set(files_under(path)) - set(files_under(partial))):
                         set_aside(path, added, path.parent)
