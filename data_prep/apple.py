@@ -1,5 +1,7 @@
 """Apple leaves: Plant Pathology 2020 and 2021, and the small set of the GCN-GAT paper."""
 
+from dataclasses import replace
+
 from data_prep.data_set import DataSet
 from data_prep.downloads import kaggle
 
@@ -27,6 +29,9 @@ APPLE_2021 = DataSet(
     download=kaggle("plant-pathology-2021-fgvc8"),
 )
 
+# The same photos, for learning the six labels apart with `--task multi-label`.
+APPLE_2021_MULTI = replace(APPLE_2021, name="apple2021_multi", classes=6, same_download_as="apple2021")
+
 APPLE_480 = DataSet(
     "apple-480",
     "as used in arXiv 2504.04764",
@@ -37,4 +42,4 @@ APPLE_480 = DataSet(
     published={"gcn": 92.71, "gat": 82.03, "gcn-gat": 99.73},
 )
 
-DATA_SETS = (APPLE, APPLE_2021, APPLE_480)
+DATA_SETS = (APPLE, APPLE_2021, APPLE_2021_MULTI, APPLE_480)

@@ -2,19 +2,26 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Unpack
 
 from data_prep.data_set import DataSet, find_inside
 from plant_models.data.sources import Source, read_source
+from plant_models.settings import DataOptions
 
+_STRESS_COLUMN = "predominant_stress"
 _STRESSES = {"0": "healthy", "1": "miner", "2": "rust", "3": "phoma", "4": "cercospora"}
 
 
-def read(folder: Path) -> Source:
+def read(folder: Path, **options: Unpack[DataOptions]) -> Source:
     """The repository's own layout, or folders of classes made from it."""
     labels = find_inside(folder, "dataset-full.csv")
     if labels is None:
-        return read_source(folder)
-    source = read_source(labels, photo_column="id", label_column="predominant_stress")
+        return read_source(folder, **options)
+    options["photo_column"] = options.get("photo_column") or "id"
+    options["label_column"] = options.get("label_column") or _STRESS_COLUMN
+    source = read_source(labels, **options)
+    if options["label_column"] != _STRESS_COLUMN:
+        return source
     table = source.table[source.table["label"].isin(_STRESSES)]
     return replace(source, table=table.assign(label=table["label"].map(_STRESSES)).reset_index(drop=True))
 

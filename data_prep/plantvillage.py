@@ -3,30 +3,33 @@
 from dataclasses import replace
 from functools import partial
 from pathlib import Path, PurePosixPath
+from typing import Unpack
 
 import pandas as pd
 
 from data_prep.data_set import DataMissing, DataSet, find_inside
-from data_prep.downloads import zips
+from data_prep.downloads import RemoteFile, zips
 from plant_models.data.sources import Source, read_source
+from plant_models.settings import DataOptions
 
 _ARCHIVE = "https://data.mendeley.com/public-files/datasets/tywbtsjrjv/files/d5652a28-c1d8-4b76-97f3-72fb80f94efc/file_downloaded"
 _SHA256 = "ac3432453984d02a86197987e775a5429d0d59e7cc7c35bcf5a8f50349b90ff0"
 
 
-def read(folder: Path, crop: str = "") -> Source:
-    source = read_source(find_inside(folder, "color") or folder)
+def read(folder: Path, crop: str = "", **options: Unpack[DataOptions]) -> Source:
+    source = read_source(find_inside(folder, "color") or folder, **options)
     table = source.table
     table = table[table["label"].str.startswith(crop) & (table["label"] != "Background_without_leaves")]
     if table.empty:
         raise DataMissing(f"{folder} has no class that starts with {crop!r}. It should hold PlantVillage.")
-    leaves = _leaf_numbers(folder)
+    leaves = {} if options.get("group_column") else _leaf_numbers(folder)
     # The leaf maps name a photo by what follows the random prefix of its file name.
     keys = [
         (label, PurePosixPath(path).stem.split("___")[-1].casefold())
         for path, label in zip(table["path"], table["label"], strict=True)
     ]
-    return replace(source, table=table.assign(group=[leaves.get(key, "") for key in keys]).reset_index(drop=True))
+    groups = [leaves.get(key, given) for key, given in zip(keys, table["group"], strict=True)]
+    return replace(source, table=table.assign(group=groups).reset_index(drop=True))
 
 
 def _leaf_numbers(folder: Path) -> dict[tuple[str, str], str]:
@@ -46,7 +49,7 @@ PLANTVILLAGE = DataSet(
     "Mendeley Data (tywbtsjrjv) or github.com/spMohanty/PlantVillage-Dataset",
     photos=54305,
     classes=38,
-    download=zips(_ARCHIVE, sha256=_SHA256),
+    download=zips([RemoteFile("plantvillage.zip", _ARCHIVE, _SHA256)]),
     read=read,
     published={"plantxvit": 98.86, "cbam-vgg16": 98.72},
 )
