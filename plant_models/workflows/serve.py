@@ -1,59 +1,79 @@
 """`serve`: a web page to try a model on."""
 
-import os
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+from markdown_it import MarkdownIt
+from markupsafe import Markup
 
 from plant_models.console import log
-from plant_models.data.stream import prepared_photos
+from plant_models.deploy.formats import format_of
 from plant_models.deploy.inference import fastest_network
+from plant_models.deploy.notebook_frame import in_colab, in_notebook, show_in_cell
 from plant_models.deploy.predictor import Predictor
-from plant_models.errors import require_packages
-from plant_models.runs import Run, RunLike, is_run, notes_for_readers, open_run
+from plant_models.deploy.web_page import Application, WebPage, listen
+from plant_models.runs import Run, RunLike, is_run, notes_for_readers, open_run, read_record
+from plant_models.workflows.uploads import Diagnoser
 
 
-def serve(model: RunLike, host: str = "127.0.0.1", port: int = 7860, *, wait: bool = True) -> Any:
-    """Serves the page, with analytics and sharing off, and returns its `gradio.Blocks`.
+def serve(model: RunLike, host: str = "127.0.0.1", port: int = 7860, *, wait: bool = True) -> WebPage:
+    """Serves the page. In a notebook, it appears below the cell.
 
     Args:
-        model: A run, or an export. Only a run gives heatmaps.
+        model: A run, or an export. An export gives heatmaps only if it has an `evidence` output.
         host: The address to listen on. The page has no login.
         port: The port to listen on.
         wait: Serve until Ctrl-C. Without it, call `close()` on the result.
     """
-    require_packages(["gradio"])
-    os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
-    from plant_models.deploy.web_page import open_page
-
-    if is_run(model):
-        run = open_run(model)
-        predictor, heatmap = _with_heatmaps(run)
-        page = open_page(predictor, heatmap, run.title, notes_for_readers(run, []), host, port)
-    else:
-        notes = ["For heatmaps, serve the run that this was exported from."]
-        page = open_page(Predictor.open(model), None, Path(str(model)).name, notes, host, port)
-    log.info(f"Open {page.local_url} in a browser. Ctrl-C stops it.")
+    # The port comes first, since a model may take a while to load.
+    with listen(host, port) as listener:
+        if is_run(model):
+            run = open_run(model)
+            diagnoser, about = _run_diagnoser(run), _about_run(run)
+        else:
+            diagnoser, about = Diagnoser(Predictor.open(model)), _about_export(Path(str(model)))
+        page = WebPage(listener, Application(about, diagnoser, host, framed=in_notebook(), proxied=in_colab()))
+    if in_notebook():
+        show_in_cell(page.local_url, page.port)
+    if not in_colab():
+        stop = "The notebook's stop button" if in_notebook() else "Ctrl-C"
+        log.info(f"Open {page.local_url} in a browser. {stop if wait else 'close()'} stops it.")
     if wait:
         page.block_thread()
     return page
 
 
-def _with_heatmaps(run: Run) -> tuple[Predictor, Callable[[Path], np.ndarray]]:
+def _run_diagnoser(run: Run) -> Diagnoser:
+    if run.spec.evidence_layer:
+        return Diagnoser(Predictor.open(run))
     # Here, since serving an export needs no TensorFlow.
     from plant_models.explanations.methods import explainers, readable
-    from plant_models.reporting import overlays
-    from plant_models.workflows.explaining import explained_batches, explained_model
+    from plant_models.workflows.explaining import explained_model
 
     model, method = explained_model(run), run.spec.default_method
     group = explainers(model, [method])
+    return Diagnoser(
+        Predictor.of_network(run, fastest_network(run, model.network)),
+        lambda batch, target: readable(group(batch, target).maps[method][0], method),
+    )
 
-    def draw(path: Path) -> np.ndarray:
-        ((explanations, (photo,)),) = explained_batches(
-            group, prepared_photos([path], run.preprocessing, overlays.display_size)
-        )
-        return overlays.overlay(photo.display, readable(explanations.maps[method][0], method))
 
-    return Predictor.of_network(run, fastest_network(run, model.network)), draw
+def _about_run(run: Run) -> dict[str, Any]:
+    return {
+        "name": run.title,
+        "data": run.data["name"],
+        "classes": run.classes,
+        "test": run.metrics.loc["test"],
+        "per_class": run.table("per_class").query("split == 'test' and n > 0").to_dict("records"),
+        "notes": notes_for_readers(run, run.notes),
+    }
+
+
+def _about_export(path: Path) -> dict[str, Any]:
+    """An export holds its scores only in its model card, and the earliest have none."""
+    kind = format_of(path)
+    assert kind  # the predictor has opened it
+    record = read_record(path, kind.reader.read_record(path))
+    # This preset leaves HTML as text.
+    card = MarkdownIt("js-default").disable(["link", "image", "autolink"]).render(record.get("model_card", ""))
+    return {"name": path.name, "data": record["data"], "classes": record["classes"], "notes": [], "card": Markup(card)}
