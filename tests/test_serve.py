@@ -172,6 +172,8 @@ def test_heic_tiff_and_portrait_photos_are_answered_and_shown_upright(page, tmp_
         for image in row.locator("img").all():
             expect(image).to_have_js_property("naturalHeight", 448)
             assert image.bounding_box()["height"] == pytest.approx(2 * image.bounding_box()["width"], abs=2)
+    (image := page.get_by_alt_text("Heatmap").first).click()
+    assert image.bounding_box()["height"] == 448
 
 
 def test_a_pdf_gets_a_plain_message_and_the_answer_stays(page):
@@ -315,7 +317,7 @@ def test_a_run_says_what_it_knows_and_how_well_and_draws_the_heatmap_of_explain(
         answer = post(server.local_url, file.name, file.read_bytes())
     tested = run.table("predictions").query("split == 'test'")
     right = tested["label"] == tested["predicted"]
-    assert f"right about {right.mean():.1%} of {len(right)} test photos" in text
+    assert f"right for {right.mean():.1%} of {len(right)} test photos" in text
     for name, own in right.groupby(tested["label"]):
         assert f"{name} {own.sum()} of {len(own)}" in text
     for words in ("knows only healthy", "tested only on photos like", "confirmed before you treat", "drawn by code"):

@@ -55,6 +55,7 @@ async function sendAll() {
     } catch (error) {
       mark(entry, "failed", `No answer. ${error.message}`);
     }
+    if (entry.row === find("#latest").firstElementChild) entry.row.scrollIntoView({block: "nearest"});
   }
   sending = false;
 }
@@ -118,6 +119,9 @@ document.ondrop = (event) => {
   add([...event.dataTransfer.files]);
 };
 
+const enlarge = ({target}) => target.closest(".pictures")?.classList.toggle("large");
+find("#results").onclick = enlarge;
+find("#results").onkeydown = (event) => { if (event.key === "Enter") enlarge(event); };
 find("#download").onclick = () => {
   const answers = entries.flatMap((entry) => entry.answer ?? []);
   const csv = new Blob([answers[0].header, ...answers.map((answer) => answer.line)], {type: "text/csv"});
