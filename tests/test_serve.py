@@ -33,12 +33,13 @@ from plant_models.deploy import web_page
 from plant_models.deploy.web_page import Application, WebPage, listen
 from plant_models.inputs import Preprocessing
 from plant_models.reasons import EXPLANATIONS, REASONS, TOO_DARK
+from plant_models.tasks import MultiLabel
 from plant_models.workflows.uploads import Diagnoser
 
 BROWSER = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 EXPORT = REPOSITORY / "tests/reference/export-format-1"
 CLASSES = ["<b>red", "=green", "blue"]
-ABOUT = {"name": "<b>model", "data": "<b>leaves", "classes": CLASSES, "notes": []}
+ABOUT = {"name": "<b>model", "data": "<b>leaves", "classes": CLASSES, "task": "", "notes": []}
 expect.set_options(timeout=30_000)
 
 
@@ -271,7 +272,7 @@ from plant_models.deploy.predictor import Predictor, Preprocessing
 from plant_models.deploy.web_page import Application, WebPage, listen
 from plant_models.workflows.uploads import Diagnoser
 slow = Predictor(["a", "b"], Preprocessing(8, False, None, None), lambda _: (print(flush=True), time.sleep(60)))
-about = {"name": "", "data": "", "classes": slow.classes, "notes": []}
+about = {"name": "", "data": "", "classes": slow.classes, "task": "", "notes": []}
 page = WebPage(listen("127.0.0.1", 0), Application(about, Diagnoser(slow), "", False, False))
 print(page.local_url, flush=True)
 page.block_thread()
@@ -287,19 +288,15 @@ page.block_thread()
     assert not [file for file in tmp_path.rglob("*") if file.is_file() and not file.is_symlink()]
 
 
-def test_the_label_comes_from_the_task_and_every_class_in_it_is_shown():
-    classes = ["a", "b", "c", "d", "e"]
-    given = {"probabilities": np.array([[0.9, 0.1, 0.99996, 0.7, 0.8]]), "unsure": [0], "distance": [0], "reason": [0]}
-
-    class Several(Predictor):
-        task = Mock(wraps=replace(PREDICTOR, classes=classes).task, probability_columns=[f"p_{c}" for c in classes])
-        task.decode = lambda probabilities: "a+c+d+e"
-
+def test_every_disease_of_a_multi_label_answer_is_listed_and_in_the_heatmap():
+    task = MultiLabel(["a", "b", "c", "d", "e___leaf_spot"], [], [0.5, 0.8, 0.5, 0.5, 0.5])
+    given = {"probabilities": np.array([[0.9, 0.75, 0.99996, 0.7, 0.8]]), "unsure": [0], "distance": [0], "reason": [0]}
     heatmap = Mock(return_value=np.ones((8, 8), np.float32))
-    answer = Diagnoser(Several(classes, PREDICTOR.preprocessing, lambda _: given), heatmap)("x.png", encoded("red"))
-    assert answer["label"] == "a+c+d+e"
+    predictor = Predictor(task.classes, PREDICTOR.preprocessing, lambda _: given, task.record)
+    answer = Diagnoser(predictor, heatmap)("x.png", encoded("red"))
+    assert answer["label"] == "a+c+d+e: leaf spot" and ",a+c+d+e___leaf_spot," in answer["line"]
     assert re.findall("<span>(.*)</span>", answer["html"]) == [
-        *("c", "over 99.9%", "a", "90.0%", "e", "80.0%", "d", "70.0%")
+        *("c", "over 99.9%", "a", "90.0%", "e: leaf spot", "80.0%", "d", "70.0%")
     ]
     assert [call.args[1] for call in heatmap.call_args_list] == [0, 2, 3, 4]
 
@@ -310,6 +307,7 @@ def test_a_run_says_what_it_knows_and_how_well_and_draws_the_heatmap_of_explain(
     from plant_models.workflows.explaining import explained_batches, explained_model
 
     run = plant_models.Run.open(REPOSITORY / "tests/reference/run-format-1")  # it is never unsure
+    run = replace(run, notes=["2 photos are copies: private/a.jpg, private/b.jpg."])
     file = next((format_1 / "leaves/rust").iterdir())
     with closing(plant_models.serve(run, port=0, wait=False)) as server:
         assert server.local_url.startswith("http://127.0.0.1:")
@@ -319,9 +317,10 @@ def test_a_run_says_what_it_knows_and_how_well_and_draws_the_heatmap_of_explain(
     right = tested["label"] == tested["predicted"]
     assert f"right for {right.mean():.1%} of {len(right)} test photos" in text
     for name, own in right.groupby(tested["label"]):
-        assert f"{name} {own.sum()} of {len(own)}" in text
+        assert f"{name.replace('_', ' ')} {own.sum()} of {len(own)}" in text
     for words in ("knows only healthy", "tested only on photos like", "confirmed before you treat", "drawn by code"):
         assert words in text
+    assert "2 photos are copies." in text and "private" not in text
 
     method = run.spec.default_method
     photos = prepared_photos([file], run.preprocessing, overlays.display_size)

@@ -53,6 +53,11 @@ class WebPage:
         self._application.worker.shutdown()
 
 
+def in_words(name: str) -> str:
+    """A class as the page shows it: `Potato: Early blight` for `Potato___Early_blight`."""
+    return name.replace("___", ": ").replace("_", " ").strip()
+
+
 def listen(host: str, port: int) -> socket.socket:
     try:
         return socket.create_server((host, port), family=select_address_family(host, port))
@@ -82,6 +87,7 @@ class Application:
         self._page = render(
             "web_page.html",
             **about,
+            in_words=in_words,
             token=self._token,
             nonce=nonce,
             max_bytes=MAX_UPLOAD_BYTES,

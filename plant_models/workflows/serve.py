@@ -32,6 +32,7 @@ def serve(model: RunLike, host: str = "127.0.0.1", port: int = 7860, *, wait: bo
             diagnoser, about = _run_diagnoser(run), _about_run(run)
         else:
             diagnoser, about = Diagnoser(Predictor.open(model)), _about_export(Path(str(model)))
+        about |= {"classes": diagnoser.predictor.classes, "task": diagnoser.predictor.task.name}
         page = WebPage(listener, Application(about, diagnoser, host, framed=in_notebook(), proxied=in_colab()))
     if in_notebook():
         show_in_cell(page.local_url, page.port)
@@ -62,10 +63,10 @@ def _about_run(run: Run) -> dict[str, Any]:
     return {
         "name": run.title,
         "data": run.data["name"],
-        "classes": run.classes,
         "test": run.metrics.loc["test"],
         "per_class": run.table("per_class").query("split == 'test' and n > 0").to_dict("records"),
-        "notes": notes_for_readers(run, run.notes),
+        # Others may open the page, so the names of the user's files, after the colon, stay behind.
+        "notes": [note.partition(": ")[0].rstrip(".") + "." for note in notes_for_readers(run, run.notes)],
     }
 
 
@@ -76,4 +77,4 @@ def _about_export(path: Path) -> dict[str, Any]:
     record = read_record(path, kind.reader.read_record(path))
     # This preset leaves HTML as text.
     card = MarkdownIt("js-default").disable(["link", "image", "autolink"]).render(record.get("model_card", ""))
-    return {"name": path.name, "data": record["data"], "classes": record["classes"], "notes": [], "card": Markup(card)}
+    return {"name": path.name, "data": record["data"], "notes": [], "card": Markup(card)}

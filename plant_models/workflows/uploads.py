@@ -16,7 +16,7 @@ from PIL import Image
 from plant_models.data.photo_files import PHOTO_SUFFIXES
 from plant_models.data.photos import read_photo
 from plant_models.deploy.predictor import Predictor
-from plant_models.deploy.web_page import MAX_UPLOAD_BYTES
+from plant_models.deploy.web_page import MAX_UPLOAD_BYTES, in_words
 from plant_models.files import write_table
 from plant_models.reasons import EXPLANATIONS
 from plant_models.reporting import overlays
@@ -52,22 +52,22 @@ class Diagnoser:
             header, line = _csv(table, Path(folder, "answer.csv"))
         return {
             "status": row["status"],
-            "label": row["label"],
-            "html": render("web_answer.html", row=row, **shown),
+            "label": in_words(row["label"]),
+            "html": render("web_answer.html", row=row, in_words=in_words, **shown),
             "header": header,
             "line": line,
         }
 
     def _shown(self, row: pd.Series, photo: np.ndarray, batch: Any, outputs: Any) -> dict[str, Any]:
-        classes, label = self.predictor.classes, row["label"]
-        # A label is one class, or several with a plus between.
-        named = [label] if label in classes else [name for name in classes if f"+{name}+" in f"+{label}+"]
-        chances = row[self.predictor.task.probability_columns].set_axis(classes).sort_values(ascending=False)
-        maps = self._maps(batch, outputs, [classes.index(name) for name in named]) if row["status"] == "ok" else []
+        task = self.predictor.task
+        chances = row[task.probability_columns].set_axis(task.classes).astype(float)
+        named = task.chosen(chances.to_numpy())
+        listed = named | (chances.rank(method="first", ascending=False) <= _SHOWN_CLASSES)
+        maps = self._maps(batch, outputs, np.flatnonzero(named).tolist()) if row["status"] == "ok" else []
         return {
             "photo": Image.fromarray(photo),
             "heatmap": Image.fromarray(overlays.overlay(photo, np.max(maps, axis=0))) if maps else None,
-            "chances": chances[chances.index.isin([*named, *chances.index[:_SHOWN_CLASSES]])].to_dict(),
+            "chances": chances[listed].sort_values(ascending=False, kind="stable").to_dict(),
             "explanation": EXPLANATIONS.get(row["reason"], ""),
         }
 

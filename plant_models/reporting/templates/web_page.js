@@ -94,8 +94,7 @@ function summary(latest) {
   if (left) return `Working on photo ${latest.length - left + 1} of ${latest.length}…`;
   const labels = new Map();
   for (const {answer} of latest.filter((entry) => entry.status === "ok")) {
-    const label = answer.label || "none of its classes";
-    labels.set(label, (labels.get(label) ?? 0) + 1);
+    labels.set(answer.label, (labels.get(answer.label) ?? 0) + 1);
   }
   const parts = [...labels].sort((one, other) => other[1] - one[1]);
   parts.push(["not sure", count("unsure")], ["not read", count("error")], ["no answer", count("failed")]);
