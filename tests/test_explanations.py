@@ -93,6 +93,23 @@ def test_gradcam_plus_plus_follows_its_formula(case):
     np.testing.assert_allclose(heatmaps(case, "gradcam++"), expected, rtol=1e-3)
 
 
+def test_gradcam_before_a_layer_norm_is_bright_on_the_cell_that_decides():
+    """Plain Grad-CAM gives that cell 0, since a norm's gradient is at right angles to its input."""
+    image = keras.Input((4, 4, 3), name="image")
+    cells = layers.Reshape((16, 3))(layers.Identity(name="block5_conv3")(image))
+    network = keras.Model(image, layers.Dense(2)(layers.Flatten()(layers.LayerNormalization(epsilon=1e-6)(cells))))
+    weights = np.zeros((16, 3, 2))
+    weights[5, 0, 1] = 1  # the second logit is the redness of one cell
+    network.layers[-1].set_weights([weights.reshape(-1, 2), np.zeros(2)])
+    pixels = np.full((1, 4, 4, 3), (120, 160, 20), np.uint8)
+    pixels[0, 1, 1] = (200, 60, 80)
+    expected = np.zeros((4, 4))
+    expected[1, 1] = network(pixels)[0, 1]  # with no bias, the cells' shares add up to the logit
+    case = Case(like_vgg16(network, settings_for("vgg16")), {"image": pixels})
+    np.testing.assert_allclose(heatmaps(case, "gradcam")[0], expected, atol=1e-5)
+    assert expected.max() > 1
+
+
 def test_rollout_is_the_product_of_kerass_attention_scores(case):
     model, flow = case.model.network, np.eye(25)
     for block in range(1, 5):

@@ -15,8 +15,8 @@ from plant_models.architectures.cbam import ChannelGate, SpatialGate
 from plant_models.architectures.graph_walk import LayerGraph, Step
 from plant_models.architectures.layers import Tensor
 from plant_models.errors import PlantModelsError
-from plant_models.explanations.attention import head_weights
 from plant_models.explanations.explainer import ExplainedModel, Explainer, ForwardPass, Traced
+from plant_models.explanations.linearised import LINEARISED
 from plant_models.explanations.lrp_rules import COMPOSITES, Composite, Linear, Rule, epsilon, stabilised
 
 # From a step, its inputs, its output and the output's relevance, to the relevance of its leading inputs.
@@ -146,20 +146,8 @@ def _through(function: Callable[[Tensor], Tensor], x: Tensor, output: Tensor, re
     return [x * ops.grad(lambda x: function(x) * s)(x)]
 
 
-def _layer_norm(step: Step, inputs: list[Tensor], output: Tensor, relevance: Tensor) -> list[Tensor]:
-    gain = step.layer.gamma if step.layer.scale else 1.0
-    scale = gain * ops.rsqrt(ops.var(inputs[0], axis=-1, keepdims=True) + step.layer.epsilon)
-    return _through(lambda x: (x - ops.mean(x, axis=-1, keepdims=True)) * scale, inputs[0], output, relevance)
-
-
-def _self_attention(step: Step, inputs: list[Tensor], output: Tensor, relevance: Tensor) -> list[Tensor]:
-    layer = step.layer
-    weights = head_weights(layer, inputs[0])
-
-    def mix(x: Tensor) -> Tensor:
-        return layer.output_dense(ops.einsum("bhqk,bkhd->bqhd", weights, layer.value_dense(x)))
-
-    return _through(mix, inputs[0], output, relevance)
+def _linearised(kind: type, step: Step, inputs: list[Tensor], output: Tensor, relevance: Tensor) -> list[Tensor]:
+    return _through(LINEARISED[kind](step.layer, inputs[0]), inputs[0], output, relevance)
 
 
 _LINEAR = (layers.Conv2D, layers.DepthwiseConv2D, layers.Dense)
@@ -174,6 +162,5 @@ _PROPAGATION: dict[type, PropagationRule] = {
     **dict.fromkeys((layers.Add, layers.AveragePooling2D), _in_proportion),
     **dict.fromkeys((layers.GlobalAveragePooling1D, layers.GlobalAveragePooling2D), _in_proportion),
     layers.Embedding: _absorbed,
-    layers.LayerNormalization: _layer_norm,
-    layers.MultiHeadAttention: _self_attention,
+    **{kind: partial(_linearised, kind) for kind in LINEARISED},
 }
