@@ -11,7 +11,7 @@ from plant_models.files import files_under
 # Patterns for `files_matching`.
 RUN_START = ("config.json", "split.csv", "photos.npz")
 SCORES = ("metrics.csv", "per_class.csv", "predictions.csv", "confidence.csv", "calibration.csv", "embedding.npz")
-RUN_RESULTS = ("model.keras", "history.csv", "calibration.npz", *SCORES)
+RUN_RESULTS = ("model.keras", "history.csv", "calibration.npz", "sources.csv", *SCORES)
 FIGURES = ("curves", "confusion_matrix", "roc", "reliability", "coverage", "tsne", "umap", "robustness")
 REPORT_FIGURES = ("report.html", *(f"figures/{name}.{kind}" for name in FIGURES for kind in ("png", "pdf")))
 REPORT = (*REPORT_FIGURES, "heatmaps/class_[0-9][0-9]*_*.png", "heatmaps/error_[0-9].png")
@@ -19,6 +19,7 @@ RUN = (*RUN_START, *RUN_RESULTS, *REPORT)
 EVALUATION_TABLES = (*SCORES, "seen_in_training.csv", "robustness.csv")
 AUDIT = (
     "report.html", "classes.csv", "unreadable.csv", "copies.csv", "two_labels.csv", "across_split.csv", "shortcut.csv",
+    "suspect_labels.csv",
 )  # fmt: skip
 SUMMARY = ("summary.csv", "summary.md", "summary.tex", "summary.png", "summary.pdf")
 HELD_OUT = ("held_out.csv", "held_out.md", "held_out.tex")
@@ -41,7 +42,8 @@ def files_matching(folder: Path, patterns: tuple[str, ...]) -> list[str]:
 def recognised(folder: Path, kind: str) -> list[str]:
     """The files in `folder` that look like our output of that kind. Whether they were edited cannot be told."""
     # These have always come with a record, so without one they are the user's.
-    return [name for name in _looking_ours(folder, kind) if not name.endswith(".pdf") and name not in HELD_OUT]
+    recorded = (*HELD_OUT, "sources.csv", "suspect_labels.csv")
+    return [name for name in _looking_ours(folder, kind) if not name.endswith(".pdf") and name not in recorded]
 
 
 def _looking_ours(folder: Path, kind: str) -> list[str]:

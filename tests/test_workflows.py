@@ -46,7 +46,9 @@ def test_the_run_folder_keeps_its_contract(run, leaves):
     assert len(list(run.folder.glob("heatmaps/class_*.png"))) == 4
     for split, rows in run.table("predictions").groupby("split"):
         assert run.metrics.loc[split, "accuracy"] == pytest.approx(accuracy_score(rows["label"], rows["predicted"]))
-    sources = re.findall(r'(?:src|href)="(.{5})', (run.folder / "report.html").read_text())
+    page = (run.folder / "report.html").read_text()
+    assert page.count('alt="Its heatmap"') >= 4
+    sources = re.findall(r'(?:src|href)="(.{5})', page)
     assert len(sources) >= 9 and set(sources) == {"data:"}
     assert Run.open(run.folder) == run
 
@@ -98,7 +100,7 @@ def test_a_failure_while_drawing_keeps_the_results_and_names_stay_text(leaves, t
     shutil.rmtree(tmp_path / "data")
     assert plant_models.evaluate(run).equals(run.metrics.loc[["test"]])
     page = (run.folder / "report.html").read_text()
-    assert "=&lt;b&gt;$x^$" in page and "<b>" not in page
+    assert "=&lt;b&gt;$x^$" in page and "=<b>" not in page
     assert ",'=<b>$x^$," in (run.folder / "split.csv").read_text()
 
 
@@ -130,7 +132,7 @@ def test_evaluate_matches_classes_by_name_and_leaves_out_what_was_learned(run, l
         *(probabilities(table.query("label == 'scab'")) for table in (scored, held_out)), atol=1e-5
     )
     assert len(pd.read_csv(tmp_path / "out/seen_in_training.csv")) == 24 - len(held_out)
-    assert re.search('mildew.*alt="robustness"', (tmp_path / "out/report.html").read_text(), re.DOTALL)
+    assert re.search('mildew.*id="robustness"', (tmp_path / "out/report.html").read_text(), re.DOTALL)
     with pytest.raises(PlantModelsError, match="not an evaluation"):
         plant_models.evaluate(run, out=run.folder)
 

@@ -64,12 +64,12 @@ class Findings:
         if not (names := self.shortcuts):
             return ""
         return (
-            f"The photos of {some(map(repr, names), 10)} can be told from the others by their outer edge alone, which "
-            f"is mostly background. Shown only the edges of a photo of {names[0]!r} and of another class, a simple "
-            f"check picks the right one {self.borders['auc'][names[0]]:.0%} of the time; blind guessing gets 50%. They "
-            "may come from another place, season or camera. A model can learn that instead of the disease, so its "
-            "scores here may be too high. Photograph every class in the same conditions, and test on photos taken "
-            "elsewhere."
+            f"The photos of {some(map(repr, names), 10)} can be told from the others by their background. A simple "
+            "check saw only a thin strip along the four sides of each picture, and still told a photo of "
+            f"{names[0]!r} from one of another class {self.borders['auc'][names[0]]:.0%} of the time; blind guessing "
+            "gets 50%. They may come from another place, season or camera. A model can learn that instead of the "
+            "disease, so its scores here may be too high. Photograph every class in the same conditions, and test on "
+            "photos taken elsewhere."
         )
 
     @property
@@ -80,8 +80,8 @@ class Findings:
             sentences.append(f"{len(self.unreadable)} unreadable photos were left out.")
         if len(self.two_labels):
             sentences.append(
-                f"{len(self.two_labels)} photos are copies filed under different labels: "
-                f"{some(self.two_labels['path'], 4)}."
+                f"{len(self.two_labels)} photos are copies filed under different labels, so some of those labels are "
+                f"wrong: {some(self.two_labels['path'], 4)}."
             )
         if self.leaked:
             sentences.append(
@@ -90,9 +90,9 @@ class Findings:
             )
         if len(self.across_split):
             sentences.append(
-                f"{len(self.across_split)} photos belong together, as copies, a burst or one group, but you have "
-                "divided them between training, validation and testing. That can make the scores look better than "
-                f"they are: {some(self.across_split['path'], 4)}."
+                f"{len(self.across_split)} photos belong together (they are copies, were taken moments apart, or "
+                "share a group in your table), but you have divided them between training, validation and testing. "
+                f"That can make the scores look better than they are: {some(self.across_split['path'], 4)}."
             )
         return list(filter(None, [*sentences, self.shared_leaves]))
 
@@ -121,9 +121,11 @@ def _held_out(dataset: Dataset) -> str:
     tested = values_of(dataset.table[dataset.table["split"] == "test"])
     if not tested:
         return ""
-    sentence = f"The test photos are those of {tested[0]!r}, which was held out of training."
+    sentence = f"The test photos are those of {tested[0]!r}, which the model did not learn from."
     if related := len(dataset.source.table) - len(dataset.unreadable) - len(dataset.table):
-        sentence += f" {related} other photos were left out too, as their copies or from their groups."
+        sentence += (
+            f" {related} other photos were left out too, because they are copies of these or share a group with them."
+        )
     return sentence
 
 

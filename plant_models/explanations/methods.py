@@ -22,6 +22,12 @@ METHODS = {
     "lime": "lime:Lime",
     "occlusion": "occlusion:Occlusion",
 }
+# The default methods that a report shows, in a reader's words. LRP beats the controls on every model whose default it
+# is, and an evidence map is what its model decides by. Other defaults lose to the controls, or have not been scored.
+TRUSTED = {
+    "evidence": "the model itself, which scores each small square of a photo and decides from those scores",
+    "lrp-epsilon-gamma-box": "tracing the guess back through the model to the photo (layer-wise relevance propagation)",
+}
 
 
 def explainer_class(name: str) -> type[Explainer]:

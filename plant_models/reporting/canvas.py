@@ -16,15 +16,17 @@ _STYLE: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.
 # Publishers refuse the default, Type 3 fonts.
 _STYLE["pdf.fonttype"] = 42
 _MARKERS = "os^DvP*X<>"
+# In inches. At this width a figure's text can still be read on a phone.
+WIDTH = 4.8
 
 
 @contextmanager
-def figure(file: Path, title: str, width: float, height: float) -> Iterator[Figure]:
+def figure(file: Path, title: str, width: float = WIDTH, height: float = 4.8) -> Iterator[Figure]:
     """A figure that is saved when the block ends: as `file`, a PNG, and as a PDF beside it."""
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
-        drawing = Figure((width, height), dpi=130, layout="constrained")
-        drawing.suptitle(title)
+        drawing = Figure((width, height), dpi=150, layout="constrained")
+        drawing.suptitle(title, size=11)
         yield drawing
         with atomic(file) as partial:
             drawing.savefig(partial, pil_kwargs={"compress_level": 3})
@@ -35,7 +37,7 @@ def figure(file: Path, title: str, width: float, height: float) -> Iterator[Figu
 
 
 def series_style(index: int) -> dict[str, Any]:
-    """A colour and marker that tell up to a hundred classes apart."""
+    """A colour and marker that tell up to a hundred classes apart. A class has that of its place in the run's list."""
     return {"color": f"C{index % 10}", "marker": _MARKERS[index // 10 % len(_MARKERS)]}
 
 

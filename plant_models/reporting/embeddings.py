@@ -1,15 +1,16 @@
 """t-SNE and UMAP of the pooled features, with the settings of CBAM-VGG16's authors."""
 
 import warnings
-from collections.abc import Callable
-from importlib.util import find_spec
-from pathlib import Path
 
 import numpy as np
+from matplotlib.figure import Figure
+from sklearn.metrics import pairwise_distances
 
-from plant_models.reporting.canvas import figure, series_style, short
+from plant_models.reporting.canvas import WIDTH, series_style, short
+from plant_models.reporting.light_umap import light_umap
 
 FEWEST_PHOTOS = 5
+_NAMES_IN_A_COLUMN = 32
 
 
 def tsne(features: np.ndarray) -> np.ndarray:
@@ -19,46 +20,36 @@ def tsne(features: np.ndarray) -> np.ndarray:
 
 
 def umap(features: np.ndarray) -> np.ndarray:
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), light_umap() as umap_class:
         warnings.simplefilter("ignore")
-        from umap import UMAP
-
-        return UMAP(n_neighbors=min(15, len(features) - 1), min_dist=0.1, random_state=0, n_jobs=1).fit_transform(
-            features
+        projection = umap_class(
+            n_neighbors=min(15, len(features) - 1),
+            min_dist=0.1,
+            metric="precomputed",  # its own distances would be a Python call for each pair
+            compatibility_layout=True,
+            random_state=0,
+            n_jobs=1,
         )
+        return projection.fit_transform(pairwise_distances(features))
 
 
-def projections() -> dict[str, tuple[str, Callable[[np.ndarray], np.ndarray]]]:
-    """File names, with each one's title and function. UMAP is left out where umap-learn is not installed."""
-    return {"tsne": ("t-SNE", tsne)} | ({"umap": ("UMAP", umap)} if find_spec("umap") else {})
-
-
-def plot_embedding(points: np.ndarray, labels: np.ndarray, classes: list[str], title: str, file: Path) -> None:
+def plot_embedding(drawing: Figure, points: np.ndarray, labels: np.ndarray, classes: list[str]) -> None:
     present = np.unique(labels)
     names = [short(classes[index]) for index in present]
-    columns = -(-len(names) // 32)
-    with figure(
-        file, title, 5.8 + columns * (0.6 + (0.09 if len(names) <= 12 else 0.065) * max(map(len, names))), 6
-    ) as drawing:
-        axes = drawing.subplots()
-        dots = [
-            axes.scatter(
-                points[labels == index, 0],
-                points[labels == index, 1],
-                s=22,
-                alpha=0.8,
-                linewidths=0,
-                **series_style(index),
-            )
-            for index in present
-        ]
-        axes.set(xticks=[], yticks=[])
-        axes.legend(
-            dots,
-            names,
-            loc="center left",
-            bbox_to_anchor=(1, 0.5),
-            ncols=columns,
-            fontsize=11 if len(names) <= 12 else 8,
-            markerscale=1.6,
+    axes = drawing.subplots()
+    dots = [
+        axes.scatter(
+            points[labels == index, 0], points[labels == index, 1], s=22, alpha=0.8, linewidths=0, **series_style(index)
         )
+        for index in present
+    ]
+    axes.set(xticks=[], yticks=[])
+    longest = max(map(len, names))
+    if len(names) <= 12:
+        columns = 2 if longest <= 22 else 1
+        drawing.set_size_inches(WIDTH, 4.6 + 0.24 * -(-len(names) // columns))
+        drawing.legend(dots, names, loc="outside lower center", ncols=columns, markerscale=1.6)
+    else:
+        columns = -(-len(names) // _NAMES_IN_A_COLUMN)
+        drawing.set_size_inches(5.8 + columns * (0.6 + 0.07 * longest), 6.6)
+        axes.legend(dots, names, loc="center left", bbox_to_anchor=(1, 0.5), ncols=columns, fontsize=9, markerscale=1.6)

@@ -9,9 +9,11 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from plant_models.data.photos import read_photo
 from plant_models.files import atomic
 
 LONG_SIDE = 448
+_THUMBNAIL = 200
 _LINE = 20
 _GAP = 6
 
@@ -20,6 +22,12 @@ def display_size(picture: Image.Image) -> np.ndarray:
     scale = LONG_SIDE / max(picture.size)
     size = tuple(max(round(side * scale), 1) for side in picture.size)
     return np.asarray(picture.resize((size[0], size[1]), Image.Resampling.BICUBIC, reducing_gap=2.0))
+
+
+def thumbnail(path: Path) -> Image.Image:
+    picture = read_photo(path, _THUMBNAIL)
+    picture.thumbnail((_THUMBNAIL, _THUMBNAIL))
+    return picture
 
 
 def overlay(photo: np.ndarray, heat: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescap
 from PIL import Image
 
 from plant_models.files import write_text
+from plant_models.reporting.wording import counted, share
 
 
 def render(template: str, **content: Any) -> str:
@@ -20,7 +21,7 @@ def render(template: str, **content: Any) -> str:
         keep_trailing_newline=True,
     )
     pages.filters |= {"figure": _figure, "photo": _photo, "percent": _percent, "decimal": _decimal}
-    pages.filters["markdown"] = markdown_text
+    pages.filters |= {"inches": _inches, "share": share, "counted": counted, "markdown": markdown_text}
     return pages.get_template(template).render(**content)
 
 
@@ -36,10 +37,16 @@ def _figure(file: Path) -> str:
     return f"data:image/png;base64,{base64.b64encode(file.read_bytes()).decode()}"
 
 
+def _inches(file: Path) -> float:
+    """A figure's width."""
+    with Image.open(file) as picture:
+        return round(picture.width / picture.info["dpi"][0], 1)
+
+
 def _photo(photo: Path | Image.Image) -> str:
     encoded = io.BytesIO()
     with photo.copy() if isinstance(photo, Image.Image) else Image.open(photo) as picture:
-        picture.save(encoded, "JPEG", quality=88)
+        picture.save(encoded, "JPEG", quality=85)
     return f"data:image/jpeg;base64,{base64.b64encode(encoded.getvalue()).decode()}"
 
 

@@ -61,9 +61,8 @@ class Explained:
         picture = overlays.overlay(self.photo.display, readable(raw, method))
         if method == "attention" and "edge-attention" in arrays:
             picture = overlays.with_edges(picture, arrays["regions"], arrays["edge-attention"])
-        return overlays.captioned(
-            picture, [self.caption, method if raw.max() > 0 else f"{method}: no place counts for this class"]
-        )
+        meaning = "Bright places count most" if raw.max() > 0 else "No place counts for this class"
+        return overlays.captioned(picture, [self.caption, f"{meaning} ({method})"])
 
 
 def _stage_panel(photo: np.ndarray, stage: int, spatial: np.ndarray, channel: np.ndarray) -> Image.Image:

@@ -2,14 +2,12 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Unpack
 
 import pandas as pd
-from PIL import Image
 
 from plant_models.data.dataset import Dataset, prepare_dataset
 from plant_models.data.findings import Findings, examine
-from plant_models.data.photos import read_photo
 from plant_models.data.preprocessing import STANDARD_SIZE
 from plant_models.data.sources import Data, read_source
 from plant_models.errors import some
@@ -18,12 +16,12 @@ from plant_models.inputs import Preprocessing
 from plant_models.output_kinds import AUDIT
 from plant_models.outputs import folder_for
 from plant_models.reporting.page import write_page
+from plant_models.reporting.photo_sets import pictured, pictured_sets
+from plant_models.reporting.wording import counted
 from plant_models.settings import DataOptions
 from plant_models.workflows.stored_split import given_fingerprint
 
-_SHOWN_SETS = 40
-_SHOWN_IN_A_SET = 6
-_THUMBNAIL = 160
+_SHOWN_SUSPECTS = 60
 
 
 @dataclass(frozen=True)
@@ -53,25 +51,35 @@ def audit(data: Data, out: str | Path | None = None, **columns: Unpack[DataOptio
     return Audit(outputs.folder, summary, tables, found.shortcut_warning)
 
 
-def _write_audit(dataset: Dataset, found: Findings, folder: Path) -> tuple[list[str], dict[str, pd.DataFrame]]:
-    source = dataset.source
-    tables = _tables(dataset, found)
+def _write_audit(
+    dataset: Dataset, found: Findings, folder: Path, suspect_labels: pd.DataFrame | None = None
+) -> tuple[list[str], dict[str, pd.DataFrame]]:
+    """`suspect_labels` has `path`, `label` and `suggested`, the most suspect first. It is None if none were sought."""
+    root, tables, summary = dataset.source.root, _tables(dataset, found), _summary(dataset, found)
+    suspects = None
+    if suspect_labels is not None:
+        tables["suspect_labels"] = suspect_labels
+        summary.append(f"Labels worth a second look: {len(suspect_labels):,}")
+        suspects = {"count": len(suspect_labels), "photos": pictured(root, suspect_labels.head(_SHOWN_SUSPECTS))}
     for name, table in tables.items():
         write_table(folder / f"{name}.csv", table)
-    summary = _summary(dataset, found)
     write_page(
         "audit.html",
         folder / "report.html",
-        title=f"Audit of {source.name}",
+        title=f"Audit of {dataset.source.name}",
         summary=summary,
         serious=found.serious,
         classes=tables["classes"],
         unreadable=found.unreadable,
+        suspects=suspects,
         shown={
-            "two_labels": _pictured(source.root, found.two_labels, "copy"),
-            "across_split": _pictured(source.root, found.across_split, "group"),
-            "copies": _pictured(source.root, found.copies, "copy"),
-            "examples": _pictured(source.root, dataset.table.sort_values("digest"), "label"),
+            "two_labels": pictured_sets(root, found.two_labels, "copy"),
+            "across_split": pictured_sets(root, found.across_split, "group"),
+            "copies": pictured_sets(root, found.copies, "copy"),
+            # In order of content, which is as good as random.
+            "examples": pictured_sets(
+                root, dataset.table.sort_values("digest").drop_duplicates(["copy", "label"]), "label"
+            ),
         },
     )
     return summary, tables
@@ -101,35 +109,19 @@ def _summary(dataset: Dataset, found: Findings) -> list[str]:
     table = dataset.table
     sizes = table["label"].value_counts()
     exact = int(table["digest"].duplicated().sum())
-    across = len(found.across_split) if (table["split"] != "").any() else "no split is given"
-    border = f"{found.border_accuracy:.0%}, where chance is {found.chance:.0%}"
+    across = len(found.across_split) if (table["split"] != "").any() else "none, since you have not divided the photos"
+    border = f"right for {found.border_accuracy:.0%} of the photos, where blind guessing gets {found.chance:.0%}"
     if pd.isna(found.border_accuracy):
         border = "too few photos or classes to tell"
     elif found.shortcuts:
-        border += f"; a likely shortcut for {some(map(repr, found.shortcuts), 10)}"
+        border += f". The model may take this shortcut for {some(map(repr, found.shortcuts), 10)}"
+    spread = f"from {sizes.min():,} of {sizes.idxmin()!r} to {sizes.max():,} of {sizes.idxmax()!r}"
     return [
-        f"{len(table):,} photos in {len(sizes)} classes, from {sizes.min():,} in {sizes.idxmin()!r} "
-        f"to {sizes.max():,} in {sizes.idxmax()!r}",
+        f"{counted(len(table), 'photo')} in {counted(len(sizes), 'class')}, "
+        + (spread if sizes.nunique() > 1 else f"with {sizes.max():,} in each"),
         f"Unreadable: {len(found.unreadable)}",
         f"Copies of another photo: {exact} exact, and {table['copy'].duplicated().sum() - exact} altered",
         f"Photos whose copy has another label: {len(found.two_labels)}",
-        f"Related photos (copies, a burst or one group) divided between training, validation and testing: {across}",
-        f"Class guessed from the outer edge of each photo: {border}",
+        f"Photos that belong together but are divided between training, validation and testing: {across}",
+        f"Guessing the class from the background alone: {border}",
     ]
-
-
-def _pictured(root: Path, photos: pd.DataFrame, key: str) -> dict[str, Any]:
-    sets = photos.groupby(key)
-    shown = [
-        rows.head(_SHOWN_IN_A_SET).to_dict("records") for (_, rows), _ in zip(sets, range(_SHOWN_SETS), strict=False)
-    ]
-    return {
-        "count": sets.ngroups,
-        "sets": [[row | {"picture": _thumbnail(root / row["path"])} for row in rows] for rows in shown],
-    }
-
-
-def _thumbnail(path: Path) -> Image.Image:
-    picture = read_photo(path, _THUMBNAIL)
-    picture.thumbnail((_THUMBNAIL, _THUMBNAIL))
-    return picture

@@ -20,6 +20,7 @@ from plant_models.output_kinds import HEATMAP_COLUMNS
 from plant_models.outputs import Outputs
 from plant_models.parallel import parallel_map
 from plant_models.reporting import overlays, panels
+from plant_models.reporting.wording import share
 from plant_models.runs import Run, RunLike, open_run
 from plant_models.workflows.explaining import explained_batches, explained_model
 from plant_models.workflows.heatmap_names import LISTING, heatmap_stems, listed_heatmaps
@@ -111,7 +112,7 @@ def explain(
 def _answer(classes: list[str], p: np.ndarray, target: int, unsure: bool) -> tuple[dict[str, Any], str]:
     """A photo's part of its rows, and its caption."""
     label, explained = classes[p.argmax()], classes[target]
-    caption = f"{explained} ({p[target]:.0%})" + (f", predicted {label}" if explained != label else "")
+    caption = f"{explained} ({share(p[target])})" + (f", predicted {label}" if explained != label else "")
     answer = {"label": label, "confidence": p.max(), "explained": explained, "unsure": unsure}
     return answer, f"Unsure. A guess: {caption}" if unsure else caption
 

@@ -1,6 +1,10 @@
 """What the commands that draw heatmaps share: a run's model, ready to be explained on a stream of photos."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from plant_models.data.batches import collate
 from plant_models.data.stream import Photo
@@ -10,12 +14,15 @@ from plant_models.parallel import chunks
 from plant_models.runs import Run
 
 
-def explained_model(run: Run, layer: str | None = None, seed: int = 0) -> ExplainedModel:
-    return ExplainedModel(load_model(run), run.spec, run.preprocessing, layer, seed)
+def explained_model(run: Run, layer: str | None = None, seed: int = 0, network: Any = None) -> ExplainedModel:
+    """`network` saves loading the run's model again."""
+    return ExplainedModel(network or load_model(run), run.spec, run.preprocessing, layer, seed)
 
 
 def explained_batches(
-    group: ExplainerGroup, photos: Iterable[Photo], target: int | None = None
+    group: ExplainerGroup, photos: Iterable[Photo], target: int | Mapping[Path, int] | None = None
 ) -> Iterator[tuple[Explanations, list[Photo]]]:
+    """`target` is the class to explain, or one for each photo. The default is the predicted one."""
     for batch in chunks(photos, group.model.preprocessing.kind.inference_size):
-        yield group(collate([photo.arrays for photo in batch]), target), batch
+        targets = np.array([target[photo.path] for photo in batch]) if isinstance(target, Mapping) else target
+        yield group(collate([photo.arrays for photo in batch]), targets), batch

@@ -1,117 +1,117 @@
 """The last stage of a run or an evaluation: figures, heatmaps and `report.html`, drawn from its tables."""
 
 import re
-from dataclasses import asdict
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 import pandas as pd
+from PIL import Image
 
 from plant_models.console import log
 from plant_models.data.stream import prepared_photos
-from plant_models.explanations.methods import explainers
-from plant_models.files import read_arrays, read_table
-from plant_models.output_kinds import FIGURES, REPORT, REPORT_FIGURES
+from plant_models.errors import UnreadablePhoto
+from plant_models.explanations.methods import TRUSTED, explainers, readable
+from plant_models.output_kinds import REPORT, REPORT_FIGURES
 from plant_models.outputs import Outputs
-from plant_models.reporting import confidence_figures, embeddings, figures, overlays
+from plant_models.reporting import overlays
+from plant_models.reporting.opening import opening
 from plant_models.reporting.page import write_page
 from plant_models.reporting.panels import Explained
+from plant_models.reporting.report_figures import FIGURE_TABLE, draw_figures
+from plant_models.reporting.results import Results
+from plant_models.reporting.wording import share
 from plant_models.runs import Run, notes_for_readers
 from plant_models.workflows.explaining import explained_batches, explained_model
 
-WORST_ERRORS = 9
+# Every mistake is listed. These limit the pictures, which take time to draw and room in the page.
+MISTAKES_WITH_HEATMAP = 8
+MISTAKES_WITH_PHOTO = 200
 
 
-def write_report(run: Run, photos: Path | None) -> None:
-    """A run's own report. Without the folder of `photos`, the heatmaps stay as they are."""
+@dataclass
+class _Pictures:
+    """For the page, by the photo's path. They carry no text."""
+
+    photos: dict[str, Image.Image] = field(default_factory=dict)
+    heatmaps: dict[str, Image.Image] = field(default_factory=dict)
+
+
+def write_report(run: Run, photos: Path | None, model: Any = None) -> None:
+    """A run's own report. Without the folder of `photos`, the heatmaps stay as they are.
+
+    `model` saves loading it again.
+    """
     outputs = Outputs(run.folder, "run")
     earlier = outputs.matching(REPORT if photos else REPORT_FIGURES)
     outputs.check(earlier)
     with outputs.writing(outdated=earlier, last="report.html") as stage:
-        draw_report(run, run.folder, stage, photos, run.notes)
+        draw_report(run, run.folder, stage, photos, run.notes, model)
 
 
-def draw_report(run: Run, folder: Path, out: Path, photos: Path | None, notes: list[str]) -> None:
+def draw_report(run: Run, folder: Path, out: Path, photos: Path | None, notes: list[str], model: Any = None) -> None:
     """Draws the report on the tables in `folder` into `out`."""
     log.info("Drawing the figures and heatmaps.")
-    metrics, predictions = read_table(folder / "metrics.csv"), read_table(folder / "predictions.csv")
-    calibration = run.table("calibration") if folder == run.folder else read_table(folder / "calibration.csv")
-    tested = predictions[predictions["split"] == "test"]
-    data_name = str(metrics["data"][0])
-    title = run.title if folder == run.folder else f"{run.title}, tested on {data_name}"
-    heatmaps = (out if photos else folder) / "heatmaps"
-    if photos:
-        _draw_heatmaps(run, tested, photos, heatmaps)
-    _draw_figures(run, tested, calibration.iloc[-1], title, folder, out / "figures")
+    results, notes = Results(run, folder), notes_for_readers(run, notes)
+    typical, method = _typical_photos(results), TRUSTED.get(run.spec.default_method)
+    pictures = _draw_pictures(results, typical, photos, out / "heatmaps", model) if photos else _Pictures()
     write_page(
         "report.html",
         out / "report.html",
-        title=title,
-        notes=notes_for_readers(run, notes),
-        metrics=metrics.to_dict("records"),
-        per_class=read_table(folder / "per_class.csv").query("split == 'test'").to_dict("records"),
-        calibration=calibration.to_dict("records"),
-        robustness=_optional_table(folder / "robustness.csv").to_dict("records"),
-        figures=[file for name in FIGURES if (file := out / "figures" / f"{name}.png").exists()],
-        heatmaps={
-            "A typical photo of each class": sorted(heatmaps.glob("class_*.png")),
-            "The most confident errors": sorted(heatmaps.glob("error_*.png")),
-        },
+        title=results.title,
+        opening=opening(results, bool(notes)),
+        notes=notes,
+        sources=results.optional("sources").to_dict("records"),
+        per_class=results.per_class.to_dict("records"),
+        mistakes=results.mistakes.to_dict("records"),
+        typical=list(typical.values()),
+        pictures=pictures,
+        limits={"heatmaps": MISTAKES_WITH_HEATMAP, "photos": MISTAKES_WITH_PHOTO},
+        method=method,
+        cross_validated=results.cross_validated,
+        earlier_heatmaps=sorted(folder.glob("heatmaps/*_*.png")) if method else [],
+        figures=draw_figures(FIGURE_TABLE, results, out / "figures"),
+        metrics=results.metrics.reset_index().to_dict("records"),
+        calibration=results.calibration.to_dict(),
+        robustness=results.optional("robustness").to_dict("records"),
         record={"Settings": asdict(run.settings), "Device": run.device, "Libraries": run.versions},
     )
 
 
-def _optional_table(file: Path) -> pd.DataFrame:
-    return read_table(file) if file.exists() else pd.DataFrame()
-
-
-def _draw_figures(run: Run, tested: pd.DataFrame, calibration: pd.Series, title: str, folder: Path, out: Path) -> None:
-    labels = run.task.encode(tested["label"])
-    probabilities = tested[run.task.probability_columns].to_numpy()
-    if folder == run.folder:
-        figures.plot_history(run.table("history"), title, out / "curves.png")
-    figures.plot_confusion(
-        labels, probabilities.argmax(axis=1), run.classes, f"{title}\ntest photos", out / "confusion_matrix.png"
-    )
-    figures.plot_roc(labels, probabilities, run.classes, f"{title}\nROC on the test photos", out / "roc.png")
-    scores = labels, probabilities, calibration
-    confidence_figures.plot_reliability(*scores, f"{title}\nreliability on the test photos", out / "reliability.png")
-    confidence_figures.plot_coverage(*scores, f"{title}\naccuracy against coverage", out / "coverage.png")
-    if len(robustness := _optional_table(folder / "robustness.csv")):
-        heading = f"{title}\nrobustness on {robustness['n'][0]} test photos"
-        confidence_figures.plot_robustness(robustness, heading, out / "robustness.png")
-    saved = read_arrays(folder / "embedding.npz")
-    features, labels = saved["features"], saved["labels"]
-    if len(np.unique(features, axis=0)) >= embeddings.FEWEST_PHOTOS:
-        for name, (method, project) in embeddings.projections().items():
-            heading = f"{title}\n{method} of the test photos' pooled features"
-            embeddings.plot_embedding(project(features), labels, run.classes, heading, out / f"{name}.png")
-
-
-def _draw_heatmaps(run: Run, tested: pd.DataFrame, photos: Path, out: Path) -> None:
-    chosen = _worth_showing(run, tested)
-    rows = {photos / row["path"]: (name, row) for name, row in chosen.items()}
-    stream = prepared_photos(rows, run.preprocessing, overlays.display_size)
-    methods = ["gradcam"] * bool(run.spec.heatmap_layer) + [run.spec.default_method]
-    group = explainers(explained_model(run), list(dict.fromkeys(methods)))
-    for explanations, batch in explained_batches(group, (photo for photo in stream if not photo.error)):
-        for index, photo in enumerate(batch):
-            name, row = rows[photo.path]
-            caption = f"Predicted: {row['predicted']} ({row['confidence']:.0%})"
-            one = Explained(explanations, index, photo, caption)
-            pictures = [one.original(f"Label: {row['label']}"), *one.heatmap_pictures()]
-            overlays.save_picture(overlays.grid([pictures]), out / f"{name}.png")
-
-
-def _worth_showing(run: Run, tested: pd.DataFrame) -> dict[str, pd.Series]:
-    """For each class, its correct photo of median confidence; then the most confident errors."""
-    ranked = tested.assign(confidence=tested[run.task.probability_columns].max(axis=1))
-    ranked = ranked.sort_values("confidence", ascending=False, kind="stable")
-    right = ranked["label"] == ranked["predicted"]
+def _typical_photos(results: Results) -> dict[str, pd.Series]:
+    """For each class, its correct photo of median confidence, by the name of its heatmap's file."""
     chosen = {}
-    for number, label in enumerate(run.classes):
-        own = ranked[ranked["label"] == label]
-        if len(pool := own[right[own.index]] if right[own.index].any() else own):
+    for number, label in enumerate(results.run.classes):
+        own = results.tested[results.tested["label"] == label]
+        if len(pool := own[own["right"]] if own["right"].any() else own):
             chosen[f"class_{number:02}_{re.sub(r'[^A-Za-z0-9]+', '_', label)[:60]}"] = pool.iloc[len(pool) // 2]
-    errors = ranked[~right & ~ranked["path"].isin([row["path"] for row in chosen.values()])].head(WORST_ERRORS)
-    return chosen | {f"error_{number}": row for number, (_, row) in enumerate(errors.iterrows(), 1)}
+    return chosen
+
+
+def _draw_pictures(results: Results, typical: dict[str, pd.Series], root: Path, out: Path, model: Any) -> _Pictures:
+    """Also writes each heatmap into `out`, beside its photo and with captions."""
+    run, pictures = results.run, _Pictures()
+    worst = results.mistakes.head(MISTAKES_WITH_HEATMAP)
+    named = typical | {f"error_{number}": row for number, (_, row) in enumerate(worst.iterrows(), 1)}
+    rows = {root / row["path"]: row for row in named.values()}
+    # The stored guess is what is explained. After cross-validation, the final model's own may differ.
+    targets = {path: row[run.task.probability_columns].to_numpy().argmax() for path, row in rows.items()}
+    stream = (photo for photo in prepared_photos(rows, run.preprocessing, overlays.display_size) if not photo.error)
+    method = run.spec.default_method
+    group = explainers(explained_model(run, network=model), [method])
+    for explanations, batch in explained_batches(group, stream, targets):
+        for index, photo in enumerate(batch):
+            row = rows[photo.path]
+            one = Explained(explanations, index, photo, f"Best guess: {row['predicted']} ({share(row['confidence'])})")
+            panel = overlays.grid([[one.original(f"Label: {row['label']}"), *one.heatmap_pictures()]])
+            for name in (name for name, each in named.items() if each["path"] == row["path"]):
+                overlays.save_picture(panel, out / f"{name}.png")
+            pictures.photos[row["path"]] = Image.fromarray(photo.display)
+            if method in TRUSTED:
+                heat = readable(explanations.maps[method][index], method)
+                pictures.heatmaps[row["path"]] = Image.fromarray(overlays.overlay(photo.display, heat))
+    for path in set(results.mistakes["path"].head(MISTAKES_WITH_PHOTO)) - pictures.photos.keys():
+        with suppress(UnreadablePhoto):
+            pictures.photos[path] = overlays.thumbnail(root / path)
+    return pictures
