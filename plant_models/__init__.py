@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from plant_models.workflows.evaluate import evaluate
     from plant_models.workflows.explain import explain
     from plant_models.workflows.export import Export, export
+    from plant_models.workflows.measure import measure
     from plant_models.workflows.notebook import Datasets, build_model, datasets
     from plant_models.workflows.predict import predict
     from plant_models.workflows.score_heatmaps import score_heatmaps
@@ -30,7 +31,7 @@ __version__ = "0.4.0"
 __all__ = [
     "Audit", "Export", "PlantModelsError", "Predictor", "Run", "Sweep", "audit", "cache_folder", "cache_sizes",
     "clear_cache", "evaluate", "explain", "export", "predict", "score_heatmaps", "serve", "sweep", "train",
-    "Datasets", "build_model", "datasets", "load_model", "register_layers", "Comparison", "compare",
+    "Datasets", "build_model", "datasets", "load_model", "register_layers", "Comparison", "compare", "measure",
 ]  # fmt: skip
 
 _COMMANDS = ("audit", "evaluate", "explain", "export", "predict", "score_heatmaps", "serve", "sweep", "train")
@@ -39,6 +40,7 @@ _HOMES = {
     **{name: f"workflows.{name.lower()}" for name in ("Audit", "Export", "Sweep")},
     **dict.fromkeys(("cache_folder", "cache_sizes", "clear_cache"), "data.cache"),
     **dict.fromkeys(("Comparison", "compare"), "workflows.compare"),
+    "measure": "workflows.measure",
     "Predictor": "deploy.predictor",
     "Run": "runs",
     **dict.fromkeys(("Datasets", "build_model", "datasets"), "workflows.notebook"),

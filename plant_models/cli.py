@@ -52,6 +52,13 @@ Seeds = Annotated[int, Option(help="Runs for each setting, on one split.")]
 Folds = Annotated[int, Option(help="Cross-validate with this many folds.")]
 Ray = Annotated[str | None, Option(help="The address of a Ray cluster to run on.")]
 Quantise = Annotated[bool, Option("--quantise", "--quantize", help="8-bit weights, for litert.")]
+PhotosOrTable = Annotated[list[str], Argument(help="Photos, folders of photos, or a table of photo names.")]
+PhotoColumn = Annotated[str | None, Option(help="The table's column that names the photo.")]
+Sheet = Annotated[str | None, Option(help="The sheet of a workbook that holds the table.")]
+By = Annotated[
+    str | None,
+    Option(metavar="COLUMNS", help="Give incidence and severity by these columns, as in plot,date, or by folder."),
+]
 Seed = Annotated[int, Option(min=0, help="For the methods that sample.")]
 
 
@@ -119,16 +126,21 @@ def evaluate(
 @app.command()
 def predict(
     model: RunOrExport,
-    photos: Annotated[list[str], Argument(help="Photos, folders of photos, or a table of photo names.")],
+    photos: PhotosOrTable,
     csv: Annotated[Path | None, Option(help="Write every class's probability to this file.")] = None,
-    photo_column: Annotated[str | None, Option(help="The table's column that names the photo.")] = None,
-    sheet: Annotated[str | None, Option(help="The sheet of a workbook that holds the table.")] = None,
+    by: By = None,
+    photo_column: PhotoColumn = None,
+    sheet: Sheet = None,
     own_layers: OwnLayers = None,
 ) -> None:
     """Name the disease in each photo."""
-    from plant_models.workflows.predict import own_columns
+    from plant_models.workflows.survey import own_columns
 
-    table = own_columns(api.predict(model, photos, csv, photo_column=photo_column, sheet=sheet))
+    table = api.predict(model, photos, csv, by=by, photo_column=photo_column, sheet=sheet)
+    if by:
+        _print_survey(table, csv)
+        return
+    table = own_columns(table)
     answered = table[table["status"] != "error"]
     if csv:
         print(f"Wrote {len(table)} rows to {csv}; {(table['status'] == 'unsure').sum()} are unsure.")
@@ -139,6 +151,37 @@ def predict(
                 print(f"{row['path']}\t{row['label']}\t{row['confidence']:.1%}")
             else:
                 print(f"{row['path']}\tunsure\t{EXPLANATIONS[row['reason']]} {guesses(classes)}")
+    _fail_on_bad_photos(table)
+
+
+@app.command()
+def measure(
+    photos: PhotosOrTable,
+    csv: Annotated[Path | None, Option(help="Write the measurements to this file.")] = None,
+    masks: Annotated[
+        Path | None, Option(help="Learn from this folder: copies of some of the photos, with the lesions painted red.")
+    ] = None,
+    overlays: Annotated[
+        Path | None, Option(help="A folder for pictures of what was measured, to check by eye.")
+    ] = None,
+    by: By = None,
+    photo_column: PhotoColumn = None,
+    sheet: Sheet = None,
+) -> None:
+    """Measure the diseased share of each leaf, on a plain ground, and count its lesions."""
+    from plant_models.workflows.survey import own_columns
+
+    table = api.measure(photos, csv, masks=masks, overlays=overlays, by=by, photo_column=photo_column, sheet=sheet)
+    if by:
+        _print_survey(table, csv)
+        return
+    table = own_columns(table)
+    if csv:
+        print(f"Wrote {len(table)} rows to {csv}; {(table['status'] == 'ok').sum()} have a measurement.")
+    else:
+        for row in table[table["status"] != "error"].itertuples():
+            found = f"{row.percent_diseased:.1f}% diseased\tlesions: {row.lesions}"
+            print(row.path, found if row.status == "ok" else f"{row.status}\t{row.reason}", sep="\t")
     _fail_on_bad_photos(table)
 
 
@@ -294,8 +337,21 @@ def _print_metrics(metrics: "pd.DataFrame") -> None:
         print(f"It answered {answered} of the {photos} test photos, {right} of them rightly. {unsure} are unsure.")
 
 
+def _print_survey(table: "pd.DataFrame", csv: Path | None) -> None:
+    from plant_models.reporting.survey import readable_survey
+    from plant_models.workflows.survey import own_columns
+
+    summary = own_columns(table)
+    print(readable_survey(table.iloc[:, : -summary.shape[1]], summary).to_string(index=False))
+    if not csv:
+        print("Add --csv FILE to keep each photo's answer, this table and a plot of it.")
+    _fail_on_bad_photos(table)
+
+
 def _fail_on_bad_photos(table: "pd.DataFrame") -> None:
-    if errors := list(table["error"][table["status"] == "error"]):
+    from plant_models.workflows.survey import errors_of
+
+    if errors := errors_of(table):
         raise PlantModelsError(f"{len(errors)} photos could not be read:" + "".join(f"\n  {error}" for error in errors))
 
 

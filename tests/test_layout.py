@@ -7,8 +7,8 @@ PACKAGE = "plant_models"
 # Each part may import only those before it.
 ORDER = (
     "errors inputs spec registry reasons class_roles tasks settings parallel console files output_kinds outputs "
-    "devices backend migration runs config_files data architectures evaluation training explanations reporting deploy "
-    "workflows cli_options cli __main__"
+    "devices backend migration runs config_files data architectures evaluation survey severity training "
+    "explanations reporting deploy workflows cli_options cli __main__"
 )
 FILES = {
     ".".join(file.relative_to(REPOSITORY).with_suffix("").parts).removesuffix(".__init__"): file

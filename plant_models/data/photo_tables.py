@@ -1,23 +1,55 @@
-"""A table that names photos to diagnose, such as Kaggle's `test.csv`. Every row is kept, with a photo or without."""
+"""The photos to diagnose or measure, named outright or in a table. Every row is kept, with a photo or without."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import pandas as pd
 
 from plant_models.data.folders import photo_root
 from plant_models.data.headers import part_named
+from plant_models.data.photo_files import is_photo
 from plant_models.data.photo_names import PhotoFinder, photo_column, photo_columns
-from plant_models.data.stream import Photo
+from plant_models.data.stream import Photo, Photos, find_photos
 from plant_models.data.tables import TABLE_SUFFIXES, Table, read_tables
 from plant_models.errors import PlantModelsError, some
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class PhotoTable:
-    cells: pd.DataFrame  # the user's columns, as text
+    cells: pd.DataFrame  # the user's columns, as text; none where there is no table
     photos: list[Photo]  # each row's, not yet read; it has an error where the row names none
+
+    @property
+    def paths(self) -> list[Path]:
+        """Each photo once, though a table may name it in several rows."""
+        return list(dict.fromkeys(photo.path for photo in self.photos if not photo.error))
+
+    def without(self, files: Iterable[Path]) -> "PhotoTable":
+        """For photos that were named outright. A table's rows all stay."""
+        unwanted = {file.resolve() for file in files} if self.cells.columns.empty else set()
+        return PhotoTable(self.cells, [photo for photo in self.photos if photo.path.resolve() not in unwanted])
+
+    def for_rows(self, results: Iterable[T], missing: Callable[[Photo], T]) -> list[T]:
+        """From a result for each of `paths` to one for each row."""
+        found = dict(zip(self.paths, results, strict=True))
+        return [missing(photo) if photo.error else found[photo.path] for photo in self.photos]
+
+
+def listed_photos(photos: Photos, column: str | None = None, sheet: str | None = None) -> PhotoTable:
+    """`photos` is photos and folders of them, or a table of their names, perhaps with their folder."""
+    named = [Path(name).expanduser() for name in ([photos] if isinstance(photos, str | Path) else photos)]
+    # A shell's `leaves/*` may bring a stray table along with the photos.
+    if any(map(is_table, named)) and not any(is_photo(path.name) for path in named):
+        return read_photo_table(named, column, sheet)
+    if column or sheet:
+        raise PlantModelsError(
+            "--photo-column and --sheet are for a table of photo names. Name one, or leave them out."
+        )
+    return PhotoTable(pd.DataFrame(), [Photo(path) for path in find_photos(photos)])
 
 
 def is_table(path: Path) -> bool:

@@ -1,20 +1,21 @@
-"""`predict`: a label and a confidence for each photo."""
+"""`predict`: a label and a confidence for each photo, and each disease's incidence in groups of them."""
 
-import os
 from pathlib import Path
 
 import pandas as pd
 
 from plant_models.console import log, track
-from plant_models.data.photo_files import is_photo
-from plant_models.data.photo_tables import is_table, read_photo_table
-from plant_models.data.stream import Photo, Photos, find_photos
+from plant_models.data.photo_tables import PhotoTable, listed_photos
+from plant_models.data.stream import Photos
 from plant_models.deploy.predictor import Answer, Predictor
-from plant_models.errors import PlantModelsError, some
-from plant_models.files import write_table
 from plant_models.output_kinds import PREDICTION_COLUMNS, recognised_predictions
-from plant_models.outputs import Outputs
-from plant_models.runs import RunLike
+from plant_models.runs import Run, RunLike, is_run, open_run
+from plant_models.survey.summaries import Diagnoses, held_out_rows
+from plant_models.tasks import Task
+from plant_models.workflows.survey import Columns, Survey
+
+# Above this share of unsure photos, a survey is too unlike the held-out photos for their error rates to be trusted.
+_MOST_UNSURE = 1 / 3
 
 
 def predict(
@@ -22,6 +23,7 @@ def predict(
     photos: Photos,
     csv: str | Path | None = None,
     *,
+    by: Columns = None,
     photo_column: str | None = None,
     sheet: str | None = None,
 ) -> pd.DataFrame:
@@ -35,41 +37,28 @@ def predict(
             names, perhaps with their folder: its rows and columns are kept, and ours follow. Where it has a column
             such as `label` already, ours is `predicted_label`.
         csv: Where to write the table too. Only earlier predictions that nobody has edited are replaced.
+        by: Columns of the table, such as "plot,date", or "folder". What is returned is then a row for each group and
+            disease, with its incidence. It is written beside `csv`, with a plot. Only a run, not an export or a
+            `Predictor`, knows the error rates that correct it.
         photo_column: The table's column that names the photos, where that is in doubt.
         sheet: The sheet of a workbook that holds the table.
     """
-    named = [Path(name).expanduser() for name in ([photos] if isinstance(photos, str | Path) else photos)]
-    # A shell's `leaves/*` may bring a stray table along with the photos.
-    is_listed = any(map(is_table, named)) and not any(is_photo(path.name) for path in named)
-    if (photo_column or sheet) and not is_listed:
-        raise PlantModelsError(
-            "--photo-column and --sheet are for a table of photo names. Name one, or leave them out."
-        )
-    listed = read_photo_table(named, photo_column, sheet) if is_listed else None
-    wanted = listed.photos if listed else [Photo(path) for path in find_photos(photos)]
-    if csv:
-        file = Path(os.path.abspath(csv))
-        outputs = Outputs(file.parent, file.name, lambda: recognised_predictions(file))
-        outputs.check([file.name])
+    listed = listed_photos(photos, photo_column, sheet)
+    survey = Survey(listed, by, csv, "predicted", recognised_predictions)
     predictor = model if isinstance(model, Predictor) else Predictor.open(model)
-    table = pd.DataFrame(
-        _rows(predictor, wanted), columns=[*PREDICTION_COLUMNS, *predictor.task.probability_columns, "reason"]
+    ours = pd.DataFrame(
+        _rows(predictor, listed), columns=[*PREDICTION_COLUMNS, *predictor.task.probability_columns, "reason"]
     )
-    if listed:
-        table = _beside(listed.cells, table)
-    if csv:
-        with outputs.writing() as stage:
-            write_table(stage / file.name, table)
-    return table
+    table = survey.save_rows(ours)
+    if not by:
+        return table
+    if "percent_diseased" in listed.cells:  # as in a table that `measure` wrote
+        ours = ours.assign(percent_diseased=_percents(listed.cells["percent_diseased"]))
+    run = open_run(model) if not isinstance(model, Predictor) and is_run(model) else None
+    return _summary(survey, ours, predictor.task, run)
 
 
-def own_columns(table: pd.DataFrame) -> pd.DataFrame:
-    """Our part of what `predict` returned, under its usual names."""
-    names = table.attrs.get("own_columns", list(table))
-    return table.iloc[:, -len(names) :].set_axis(names, axis="columns")
-
-
-def _rows(predictor: Predictor, photos: list[Photo]) -> list[list[object]]:
+def _rows(predictor: Predictor, listed: PhotoTable) -> list[list[object]]:
     def row(answer: Answer) -> list[object]:
         photo, p = answer.photo, answer.probabilities
         label = "" if photo.error else predictor.task.decode(p)
@@ -83,21 +72,34 @@ def _rows(predictor: Predictor, photos: list[Photo]) -> list[list[object]]:
             answer.reason,
         ]
 
-    # A table may name one photo in several rows.
-    paths = list(dict.fromkeys(photo.path for photo in photos if not photo.error))
-    found = dict(zip(paths, map(row, track(predictor.answers(paths), "Predicting", len(paths))), strict=True))
-    return [row(*predictor.answers_to([photo])) if photo.error else found[photo.path] for photo in photos]
+    answers = track(predictor.answers(listed.paths), "Predicting", len(listed.paths))
+    return listed.for_rows(map(row, answers), lambda photo: row(*predictor.answers_to([photo])))
 
 
-def _beside(theirs: pd.DataFrame, ours: pd.DataFrame) -> pd.DataFrame:
-    """The user's columns keep their names. Spreadsheets and our own reader take `Label` and `label` for one."""
-    taken, renamed = {name.casefold() for name in theirs}, {}
-    for name in ours:
-        free = name
-        while free.casefold() in taken:
-            free = renamed[name] = f"predicted_{free}"
-    if renamed:
-        log.info(f"The table has its own {some(renamed)}, so the model's answers are in {some(renamed.values())}.")
-    table = pd.concat([theirs, ours.rename(columns=renamed)], axis="columns")
-    table.attrs["own_columns"] = list(ours)
-    return table
+def _percents(cells: pd.Series) -> pd.Series:
+    numbers = pd.to_numeric(cells.str.replace(",", ".").str.removesuffix("%"), errors="coerce")
+    numbers = numbers.where(numbers.between(0, 100))
+    if left_out := (numbers.isna() & (cells != "")).sum():
+        log.warning(f"{left_out} cells of percent_diseased hold no number from 0 to 100, and are left out of its mean.")
+    return numbers
+
+
+def _summary(survey: Survey, ours: pd.DataFrame, task: Task, run: Run | None) -> pd.DataFrame:
+    diagnoses = Diagnoses.of(task, run)
+    held_out = diagnoses.held_out(held_out_rows(run)) if run else None
+    method = (
+        f"Incidence is corrected for the errors that the model made on its {len(held_out.unsure)} held-out photos. An "
+        "unsure photo counts by its guess, trusted only as far as guesses were right on those. The intervals allow for "
+        "sampling and for those errors, but not for more errors on photos from another field or camera."
+        if held_out
+        else "Incidence is not corrected for the model's errors, since only the run folder knows them. It is the share "
+        "among the sure answers, and its interval allows for none, or all, of the unsure leaves having the disease."
+    )
+    if task.name == "grade":
+        method += " The mean grade takes in the guesses, and is not corrected."
+    if (unsure := (ours["status"] == "unsure").sum() / max((ours["status"] != "error").sum(), 1)) > _MOST_UNSURE:
+        method += (
+            f" Take care: the model is unsure of {unsure:.0%} of these photos, so they are unlike those it learned "
+            "from. Check some by eye before you rely on these figures."
+        )
+    return survey.save_summary(ours, lambda rows: diagnoses.summary(rows, held_out), method)
