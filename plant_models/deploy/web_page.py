@@ -62,7 +62,9 @@ def listen(host: str, port: int) -> socket.socket:
     try:
         return socket.create_server((host, port), family=select_address_family(host, port))
     except OSError:
-        raise PlantModelsError(f"Port {port} of {host} is in use, or cannot be opened. Try another --port.") from None
+        raise PlantModelsError(
+            f"Port {port} of {host} is in use, or cannot be opened. Stop the page that uses it, or try another --port."
+        ) from None
 
 
 class Application:
