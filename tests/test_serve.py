@@ -129,7 +129,7 @@ def test_twenty_photos_get_a_row_each_a_summary_and_the_csv_of_predict(page, ser
     drop(page, files)
 
     expect(page.get_by_role("status")).to_have_text(
-        "20 photos: <b>red (12), =green (5), blue (1), not sure (1), not read (1)."
+        "20 photos: <b>red (12); =green (5); blue (1); not sure (1); not read (1)."
     )
     expect(page.locator(".row h3")).to_have_text(list(files))
     expect(page.locator(".verdict")).to_have_text(12 * ["<b>red"] + 5 * ["=green"] + ["blue", "Not sure", "Not read"])

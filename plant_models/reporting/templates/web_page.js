@@ -99,7 +99,7 @@ function summary(latest) {
   const parts = [...labels].sort((one, other) => other[1] - one[1]);
   parts.push(["not sure", count("unsure")], ["not read", count("error")], ["no answer", count("failed")]);
   const counted = parts.filter(([, number]) => number).map(([name, number]) => `${name} (${number})`);
-  return `${photos(latest.length)}: ${counted.join(", ")}.`;
+  return `${photos(latest.length)}: ${counted.join("; ")}.`;
 }
 
 find("#choose").onclick = () => find("#files").click();
