@@ -3,22 +3,35 @@ import re
 import shutil
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import numpy as np
+import onnx
+import onnxruntime
 import pandas as pd
 import pytest
-from conftest import REPOSITORY, command, probabilities
+import tensorflow as tf
+from ai_edge_litert.interpreter import Interpreter
+from conftest import REPOSITORY, command, picture, probabilities
+from PIL import ExifTags, Image
 
 import plant_models
 from plant_models import PlantModelsError
 from plant_models.class_roles import healthy_classes
 from plant_models.data.photos import read_photo
-from plant_models.data.preprocessing import resize
+from plant_models.data.preprocessing import prepare, resize
 from plant_models.deploy import litert
 from plant_models.deploy.model_card import _called_healthy
+from plant_models.deploy.saved_model import labels_of
+from plant_models.tasks import MultiLabel, SingleLabel
 
-NAMES = {"savedmodel": "leaf_model", "litert": "leaf.tflite", "onnx": "leaf.onnx"}
+NAMES = {
+    "savedmodel": "leaf_model",
+    "litert": "leaf.tflite",
+    "onnx": "leaf.onnx",
+    "litert-classifier": "classifier.tflite",
+}
 
 
 @pytest.fixture(scope="module")
@@ -70,6 +83,83 @@ print(json.dumps([classes, photo["probabilities"].numpy().tolist(), prepared["pr
     np.testing.assert_allclose(from_photo, expected, atol=5e-3)
 
 
+@pytest.mark.parametrize("fixture", ["run", "cbam_run"])
+def test_a_saved_model_takes_plain_photos_and_their_files(request, export_of, fixture, leaves, tmp_path):
+    upright = read_photo(leaves / "photos/rust/leaf_00002.jpg")
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    upright.resize((1000, 700)).rotate(90, expand=True).save(tmp_path / "portrait.jpg", exif=exif)
+    upright.save(tmp_path / "upright.png")
+    files = [tmp_path / "portrait.jpg", tmp_path / "upright.png", leaves / "photos/scab/leaf_00003.jpg"]
+    run = request.getfixturevalue(fixture)
+    expected = plant_models.predict(run, files)
+
+    model = tf.saved_model.load(export_of(fixture, "savedmodel").path)
+    answers = model.signatures["encoded"](image_bytes=tf.constant([file.read_bytes() for file in files]))
+    np.testing.assert_allclose(answers["probabilities"], probabilities(expected), atol=2e-3)
+    assert list(answers["label"].numpy().astype(str)) == list(expected["label"])
+    plain = model.signatures["photo"](image=np.asarray(upright))
+    np.testing.assert_allclose(plain["probabilities"][0], answers["probabilities"][1], atol=1e-5)
+    # What a client of 0.3.0 sends to the default signature is not equalised again.
+    default = model.signatures["serving_default"](image=prepare(upright, run.preprocessing)["image"][None])
+    np.testing.assert_allclose(default["probabilities"][0], probabilities(expected)[1], atol=1e-4)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="format"):
+        model.signatures["encoded"](image_bytes=tf.constant([b"<html>"]))
+
+
+@pytest.mark.parametrize(
+    ("task", "labels"),
+    [
+        (SingleLabel(["Scab", "healthy", "+rust"]), ["Scab", "+rust", "+rust"]),
+        (MultiLabel(["Scab", "healthy", "rust"], ["healthy"], [0.5, 0.5, 0.3]), ["rust+Scab", "rust", "healthy"]),
+    ],
+)
+def test_a_saved_models_label_follows_its_task(task, labels):
+    shares = np.float32([[0.6, 0.2, 0.4], [0.2, 0.1, 0.9], [0.2, 0.1, 0.25]])
+    assert list(labels_of(task, tf.constant(shares)).numpy().astype(str)) == list(task.decode(shares)) == labels
+
+
+def outputs_by_place(file, pixels):
+    if file.suffix == ".onnx":
+        return onnxruntime.InferenceSession(file).run(None, {"prepared": pixels})
+    interpreter = Interpreter(str(file))
+    interpreter.allocate_tensors()
+    interpreter.set_tensor(interpreter.get_input_details()[0]["index"], pixels)
+    interpreter.invoke()
+    return [interpreter.get_tensor(output["index"]) for output in interpreter.get_output_details()]
+
+
+@pytest.mark.parametrize("format", ["litert", "onnx"])
+def test_outputs_are_where_the_card_says_and_where_apps_of_0_3_read_them(lite_run, export_of, format_1, format):
+    file, pixels = export_of("lite_run", format).path, resize(picture(0), 48)[None]
+    outputs, named = outputs_by_place(file, pixels), plant_models.Predictor.open(file).answer({"image": pixels})
+    listed = re.findall(r"Output \d, `(\w+)`", Path(f"{file}.card.md").read_text())
+    assert listed[0] == "probabilities" and outputs[0].shape == (1, len(lite_run.classes))
+    for name, output in zip(listed, outputs, strict=True):
+        np.testing.assert_array_equal(output, named[name])
+
+    stored = format_1 / f"lite{file.suffix}"
+    size = plant_models.Predictor.open(stored).preprocessing.size
+    _, *earlier = outputs_by_place(stored, resize(picture(0), size)[None])
+    assert [(each.ndim, each.dtype) for each in earlier] == [(each.ndim, each.dtype) for each in outputs[1:3]]
+    np.testing.assert_array_equal(outputs[1], outputs[0])
+
+
+def test_the_classifier_form_takes_a_plain_photo_and_gives_only_labelled_scores(cbam_run, export_of, leaves, tmp_path):
+    file = export_of("cbam_run", "litert-classifier").path
+    Image.new("RGB", (64, 64), (3, 4, 2)).save(tmp_path / "dark.png")
+    photos = [leaves / "photos/rust/leaf_00002.jpg", tmp_path / "dark.png"]
+    expected = plant_models.predict(cbam_run, photos)
+    with zipfile.ZipFile(file) as packed:
+        labels, doubts = (np.array(packed.read(name).decode().splitlines()) for name in ("labels.txt", "doubts.txt"))
+    assert list(labels) == cbam_run.classes and expected["reason"].any()
+    for photo, shares, reason in zip(photos, probabilities(expected), expected["reason"], strict=True):
+        (scores,), (doubted,) = outputs_by_place(file, resize(read_photo(photo), 32)[None])
+        np.testing.assert_allclose(scores, shares, atol=2e-3)
+        assert doubted.dtype == np.float32 and list(doubts[doubted == 1]) == [f"unsure: {reason}"] * bool(reason)
+    assert list(plant_models.predict(file, photos)["reason"]) == list(expected["reason"])
+
+
 @pytest.mark.parametrize(("output", "message"), [("probabilities", "only 0.0%"), ("unsure", "status for 0.0%")])
 def test_an_export_that_disagrees_is_not_kept(run, tmp_path, monkeypatch, output, message):
     def load_wrongly(file, load=litert.load):
@@ -111,9 +201,20 @@ def test_a_single_file_answers_as_the_run_does_without_tensorflow(lite_run, expo
         plant_models.predict(tmp_path / made.path.name, "sample")
 
 
-def test_quantising_makes_the_file_small(lite_run, tmp_path):
-    made = plant_models.export(lite_run, "litert", tmp_path / "small", quantise=True)
-    assert made.path.name == "small.tflite" and made.megabytes < 1.5 and 0 < made.largest_difference < 0.1
+def test_quantising_gives_integers_and_falls_back_where_they_change_the_answers(run, tmp_path, monkeypatch):
+    checked = []
+
+    def load_integers_wrongly(file, load=litert.load):
+        answer = load(file)
+        checked.append(quantisation := json.loads(litert.read_record(file))["quantisation"])
+        shift = int(quantisation == "integer")
+        return lambda batch: (given := answer(batch)) | {"probabilities": np.roll(given["probabilities"], shift, 1)}
+
+    monkeypatch.setattr(litert, "load", load_integers_wrongly)
+    made = plant_models.export(run, "litert", tmp_path / "small", quantise=True)
+    assert checked == ["integer", "weights"] and (made.path.name, made.quantisation) == ("small.tflite", "weights")
+    assert made.megabytes < run.model_file.stat().st_size / 2e6 and 0 < made.largest_difference < 0.01
+    assert "computes in floating point" in Path(f"{made.path}.card.md").read_text()
 
 
 @pytest.mark.parametrize(
@@ -125,26 +226,26 @@ def test_quantising_makes_the_file_small(lite_run, tmp_path):
     ],
 )
 def test_the_documented_lines_use_each_export(request, export_of, fixture, format, leaves, monkeypatch, capsys):
-    prepare, *uses = re.findall(r"```python\n(.*?)```", (REPOSITORY / "docs/export.md").read_text(), re.DOTALL)
-    uses = [code for code in uses if f'"{NAMES[format]}"' in code and (fixture == "run" or '["photo"]' not in code)]
+    preparing, *uses = re.findall(r"```python\n(.*?)```", (REPOSITORY / "docs/export.md").read_text(), re.DOTALL)
+    uses = [code for code in uses if f'"{NAMES[format]}"' in code]
     monkeypatch.chdir(export_of(fixture, format).path.parent)
     shutil.copy(leaves / "photos/rust/leaf_00002.jpg", "leaf.jpg")
     expected = plant_models.predict(request.getfixturevalue(fixture), "leaf.jpg").iloc[0]
     assert uses
     for code in uses:
-        exec(prepare + code, {})
+        exec(preparing + code, {})
         label, confidence, unsure = capsys.readouterr().out.split()
         assert (label, unsure) == (expected["label"], str(expected["status"] == "unsure"))
         assert float(confidence) == pytest.approx(expected["confidence"], abs=0.01)
 
 
 def test_every_export_carries_its_card(lite_run, exported, export_of):
-    import onnx
-
     file = export_of("lite_run", "onnx").path
     card = Path(f"{file}.card.md").read_text()
     assert onnx.load(file).doc_string == card
-    assert json.loads(litert.read_record(export_of("lite_run", "litert").path))["model_card"] == card
+    record = json.loads(litert.read_record(export_of("lite_run", "litert").path))
+    assert record["model_card"] == card and "48 by 48 pixels" in card and "channels are RGB" in card
+    assert [record["input"][fact] for fact in ("channels", "range", "size")] == ["RGB", [0, 255], [48, 48]]
     missed = lite_run.table("predictions").query("split == 'test' and label != 'healthy'")["predicted"] == "healthy"
     assert f"called healthy: {missed.sum()} of {len(missed)}," in card and "drawn by code" in card
     assert "## Licences" in (exported.path / "model_card.md").read_text()
@@ -172,8 +273,6 @@ def test_a_missing_runtime_names_its_extra(export_of):
 
 
 def test_a_saved_model_that_writes_files_is_not_loaded(exported, leaves, tmp_path):
-    import tensorflow as tf
-
     @tf.function(input_signature=[tf.TensorSpec(None, tf.uint8)], autograph=False)
     def prepared(image):
         tf.io.write_file(str(tmp_path / "written"), "x")

@@ -4,7 +4,7 @@ from typing import Any
 
 from plant_models import backend
 from plant_models.architectures.networks import load_network, with_features
-from plant_models.deploy.runtime import Runtime
+from plant_models.deploy.runtime import POSTPROCESSING, Runtime
 from plant_models.evaluation.calibration import Calibration
 from plant_models.runs import Run, RunLike, open_run
 
@@ -24,7 +24,24 @@ def keras_network(run: Run, model: Any) -> Runtime:
 def answering(run: Run, model: Any) -> Runtime:
     """From a batch's tensors to its answers."""
     network, calibration = with_features(model, run.spec), Calibration.of(run)
-    return lambda batch: calibration.postprocess(network(batch), backend.keras.ops)
+
+    def answer(batch: Any) -> Any:
+        outputs = network(batch)
+        with backend.tf.name_scope(POSTPROCESSING):
+            return calibration.postprocess(outputs, backend.keras.ops)
+
+    return answer
+
+
+def with_copy(answer: Runtime) -> Runtime:
+    """An app that reads output 1 as the probabilities must not get another number there, and so always class 0."""
+
+    def copying(batch: Any) -> Any:
+        answers = answer(batch)
+        # Changes nothing, but makes a tensor of its own: a runtime may fill only one buffer for each.
+        return answers | {"probabilities_copy": backend.tf.abs(answers["probabilities"])}
+
+    return copying
 
 
 def traced_on_pixels(model: Any, function: Runtime, photos: int | None) -> Any:

@@ -30,6 +30,13 @@ def load(file: Path) -> Runtime:
     def answer(batch: Any) -> Arrays:
         with turn:
             answers = [run(prepared=image[None]) for image in batch["image"]]
-        return {name: np.concatenate([each[name] for each in answers]) for name in answers[0]}
+        outputs = {name: np.concatenate([each[name] for each in answers]) for name in answers[0]}
+        return outputs | _from_doubts(outputs["doubts"]) if "doubts" in outputs else outputs
 
     return answer
+
+
+def _from_doubts(doubts: np.ndarray) -> Arrays:
+    """What the classifier form leaves out."""
+    unsure = doubts.any(axis=1)
+    return {"unsure": unsure, "reason": unsure * (doubts.argmax(axis=1) + 1), "distance": np.full(len(doubts), np.nan)}

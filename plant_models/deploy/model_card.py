@@ -1,11 +1,13 @@
 """What travels with an export: its record, and a model card for the person who is handed it."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import pandas as pd
 
 from plant_models.class_roles import healthy_classes
+from plant_models.deploy.formats import CLASSIFIER
+from plant_models.deploy.interface import QUANTISATIONS, describe_input, describe_outputs
 from plant_models.evaluation.calibration import Calibration
 from plant_models.evaluation.intervals import share_interval
 from plant_models.reasons import REASONS
@@ -13,15 +15,22 @@ from plant_models.reporting.page import render
 from plant_models.runs import FORMAT_VERSION, Run, notes_for_readers
 
 
-def export_record(run: Run, quantised: bool) -> dict[str, Any]:
+def export_record(run: Run, format: str, quantisation: str | None = None) -> dict[str, Any]:
     calibration = Calibration.of(run)
-    return {
+    applies_clahe = run.preprocessing.clahe and format == CLASSIFIER
+    # What is left for an app to do.
+    preparation = replace(run.preprocessing, clahe=False) if applies_clahe else run.preprocessing
+    record = {
         "format_version": FORMAT_VERSION,
+        "format": format,
         "model": run.settings.model,
         "recipe": run.settings.recipe,
         "data": run.data["name"],
         "classes": run.classes,
-        "preparation": asdict(run.preprocessing),
+        "task": run.task.record,
+        "preparation": asdict(preparation),
+        "applies_clahe": applies_clahe,
+        "input": describe_input(preparation),
         "batch_size": run.settings.inference_size,
         "calibration": {
             "temperature": calibration.temperature,
@@ -29,12 +38,13 @@ def export_record(run: Run, quantised: bool) -> dict[str, Any]:
             "most_distance": 1,
         },
         "reasons": REASONS,
-        "quantised": quantised,
-        "model_card": _model_card(run, quantised),
+        "quantised": bool(quantisation),
+        "quantisation": quantisation,
     }
+    return record | {"model_card": _model_card(run, record)}
 
 
-def _model_card(run: Run, quantised: bool) -> str:
+def _model_card(run: Run, record: dict[str, Any]) -> str:
     return render(
         "model_card.md",
         run=run,
@@ -48,7 +58,9 @@ def _model_card(run: Run, quantised: bool) -> str:
         ),
         calibration=run.table("calibration").set_index("split").loc["test"],
         pretrained=run.spec.pretrained,
-        quantised=quantised,
+        record=record,
+        quantisation=QUANTISATIONS.get(record["quantisation"]),
+        outputs=describe_outputs(record["format"], run.spec),
     )
 
 

@@ -3,6 +3,9 @@
 from collections.abc import Mapping
 from typing import Any, Protocol
 
+# In an export, this is in the names of the operations that follow the network.
+POSTPROCESSING = "postprocessing"
+
 
 class Runtime(Protocol):
     def __call__(self, batch: Mapping[str, Any], /) -> Any:

@@ -8,12 +8,15 @@ from typing import Any
 
 from plant_models import backend
 from plant_models.data.cache import Arrays
+from plant_models.data.preprocessing import decoding_size
+from plant_models.deploy import tf_clahe, tf_photos
 from plant_models.deploy.formats import CARD, RECORD
 from plant_models.deploy.keras_runtime import weights_holder
 from plant_models.deploy.runtime import Runtime
 from plant_models.errors import PlantModelsError, some
 from plant_models.files import write_json, write_text
-from plant_models.inputs import Preprocessing
+from plant_models.inputs import IMAGE, Preprocessing
+from plant_models.tasks import Task, task_of
 
 backend.require_tensorflow("A SavedModel")
 tf = backend.tf
@@ -21,27 +24,37 @@ tf = backend.tf
 # The operations with effects that a network needs. None reaches a file, the network or Python.
 _HARMLESS = {
     "VarHandleOp", "VarIsInitializedOp", "ReadVariableOp", "AssignVariableOp", "DisableCopyOnRead", "ResourceGather",
-    "StatefulPartitionedCall", "RestoreV2", "Assert", "If",
+    "StatefulPartitionedCall", "RestoreV2", "Assert", "If", "Case", "While",
 }  # fmt: skip
 _SAVING = {"SaveV2", "MergeV2Checkpoints"}
 _UNMARKED = r"PyFunc|ReadFile|MatchingFiles|ImmutableConst|Dataset|Debug|XlaCallModule"
 
 
 def write(model: Any, answer: Runtime, record: dict[str, Any], folder: Path) -> None:
-    """The signatures are `prepared`, `classes`, `metadata` and, where preparing is only a resize, `photo`."""
-    preprocessing = Preprocessing(**record["preparation"])
+    """The signatures are `prepared`, `classes`, `metadata` and, for an image model, `photo` and `encoded`."""
+    preprocessing, task = Preprocessing(**record["preparation"]), task_of(record["classes"], record["task"])
+
+    # A function of its own, so that the network is traced once for all signatures.
+    @tf.function(autograph=False)
+    def labelled(arrays: dict[str, Any]) -> dict[str, Any]:
+        answers = answer(arrays)
+        return answers | {"label": labels_of(task, answers["probabilities"])}
 
     def prepared(**arrays: Any) -> dict[str, Any]:
-        answers = answer(arrays)
-        return answers | {"label": tf.gather(record["classes"], tf.argmax(answers["probabilities"], axis=-1))}
+        return labelled({name: tf.cast(array, tf.float32) for name, array in arrays.items()})
+
+    def resized(batch: Any) -> dict[str, Any]:
+        return prepared(image=tf.map_fn(tf_clahe.equalise, batch) if preprocessing.clahe else batch)
 
     def photo(image: Any) -> dict[str, Any]:
         batch = tf.reshape(image, tf.concat([[-1], tf.shape(image)[-3:]], axis=0))
-        batch = tf.ensure_shape(batch, (None, None, None, 3))
-        # As Pillow does it: across, then down, rounding halves up after each. A grey level can change a label.
-        for size in ((tf.shape(batch)[1], preprocessing.size), (preprocessing.size, preprocessing.size)):
-            batch = tf.floor(tf.image.resize(batch, size, antialias=True) + 0.5)
-        return prepared(image=batch)
+        return resized(tf_photos.resize(tf.ensure_shape(batch, (None, None, None, 3)), preprocessing.size))
+
+    def read(content: Any) -> Any:
+        return tf_photos.resize(tf_photos.decode_photo(content, decoding_size(preprocessing)), preprocessing.size)
+
+    def encoded(image_bytes: Any) -> dict[str, Any]:
+        return resized(tf.map_fn(read, image_bytes, fn_output_signature=tf.float32))
 
     def signature(function: Callable[..., Any], **specs: Any) -> Any:
         return tf.function(function, autograph=False).get_concrete_function(**specs)
@@ -54,13 +67,25 @@ def write(model: Any, answer: Runtime, record: dict[str, Any], folder: Path) -> 
         "classes": signature(lambda: {"classes": tf.constant(record["classes"])}),
         "metadata": signature(lambda: {"json": tf.constant(json.dumps(record))}),
     }
-    if preprocessing == Preprocessing(preprocessing.size):
+    if preprocessing.kind is IMAGE:
         signatures["photo"] = signature(photo, image=tf.TensorSpec(None, tf.uint8, "image"))
-    signatures["serving_default"] = signatures.get("photo", signatures["prepared"])
+        signatures["encoded"] = signature(encoded, image_bytes=tf.TensorSpec([None], tf.string, "image_bytes"))
+    # A CLAHE model's clients send this signature prepared pictures, which must not be equalised twice.
+    signatures["serving_default"] = signatures[
+        "photo" if preprocessing == Preprocessing(preprocessing.size) else "prepared"
+    ]
 
     tf.saved_model.save(weights_holder(model), str(folder), signatures)
     write_json(folder / RECORD, record)
     write_text(folder / CARD, record["model_card"])
+
+
+def labels_of(task: Task, probabilities: Any) -> Any:
+    """`task.decode` as TensorFlow operations."""
+    names = sorted(task.classes, key=lambda name: (name.casefold(), name))
+    chosen = tf.gather(task.chosen(probabilities, backend.keras.ops), list(map(task.classes.index, names)), axis=-1)
+    parts = tf.where(chosen, [f"+{name}" for name in names], "")
+    return tf.strings.regex_replace(tf.strings.reduce_join(parts, axis=-1), r"^\+", "")
 
 
 def read_record(folder: Path) -> bytes:

@@ -1,6 +1,7 @@
 """`export`: a model for use elsewhere, checked against the trained one before it is kept."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,13 +10,15 @@ import numpy as np
 
 from plant_models import backend
 from plant_models.console import log, track
-from plant_models.data.stream import find_photos
-from plant_models.deploy.formats import CARD, FORMATS, QUANTISED_NAME, RECORD, Format, card_beside
+from plant_models.data.stream import find_photos, prepared_photos
+from plant_models.deploy.formats import CARD, CLASSIFIER, FORMATS, RECORD, Format, card_beside
+from plant_models.deploy.interface import QUANTISATIONS
 from plant_models.deploy.keras_runtime import answering, keras_network, load_model
 from plant_models.deploy.model_card import export_record
 from plant_models.deploy.predictor import Predictor
 from plant_models.errors import PlantModelsError, require_packages
 from plant_models.files import files_under, write_text
+from plant_models.inputs import Preprocessing
 from plant_models.output_kinds import recognised_export
 from plant_models.outputs import Outputs
 from plant_models.runs import Run, RunLike, open_run
@@ -23,6 +26,7 @@ from plant_models.settings import SAMPLE
 from plant_models.workflows.stored import PhotosGone, own_photos
 
 CHECKED_PHOTOS = 400
+CALIBRATION_PHOTOS = 64
 LEAST_AGREEMENT = 0.98
 # Photos near the limit of `unsure` change sides more easily than labels change.
 LEAST_STATUS_AGREEMENT = 0.95
@@ -37,6 +41,17 @@ class Export:
     megabytes: float
     milliseconds: float  # for one prepared photo
     status_agreement: float  # the share that both call ok, or both call unsure
+    quantisation: str | None = None  # "integer" arithmetic, or 8-bit "weights" only
+
+
+@dataclass(frozen=True)
+class _Reference:
+    """Photos to check an export on, with the trained model's answers, and training photos to calibrate it on."""
+
+    paths: list[Path]
+    probabilities: np.ndarray
+    statuses: np.ndarray
+    training: list[Path]
 
 
 def export(
@@ -46,48 +61,77 @@ def export(
 
     Args:
         run: A run, or its folder.
-        format: "savedmodel", or for an image model "litert" or "onnx".
+        format: "savedmodel", or for an image model "litert", "litert-classifier" or "onnx".
         out: The default is in the run's folder. Only an earlier export that nobody has edited is replaced.
-        quantise: Give a LiteRT file 8-bit weights, at about a third of the size.
+        quantise: Make a LiteRT file compute in 8-bit integers or, where its answers would change, only store them.
     """
     run = open_run(run)
     kind = _format_for(run, format, quantise)
-    path = Path(out) if out else run.folder / (QUANTISED_NAME if quantise else kind.default_name)
+    path = Path(out) if out else run.folder / (kind.quantised_name if quantise else kind.default_name)
     if kind.suffix and path.suffix.lower() != kind.suffix:
         path = path.with_name(path.name + kind.suffix)
     target = Path(os.path.abspath(path))
     outputs = export_outputs(target)
     _refuse_to_replace(target, kind, outputs)
     backend.require_tensorflow("Exporting")
-    model, record = load_model(run), export_record(run, quantise)
-    paths, expected, statuses = _reference(run, model)
+    model = load_model(run)
+    reference = _reference(run, model)
+    paths, labels = reference.paths, run.task.decode(reference.probabilities)
 
     with outputs.writing(outdated=outputs.files, last=f"{target.name}/{RECORD}") as stage:
         partial = stage / target.name
-        kind.writer.write(model, answering(run, model), record, partial)
-        reloaded = Predictor.open(partial)
-        actual, actual_statuses = _answers(reloaded, paths)
-        agreement = float((actual.argmax(axis=1) == expected.argmax(axis=1)).mean())
-        status_agreement = float((actual_statuses == statuses).mean())
-        if agreement < LEAST_AGREEMENT or status_agreement < LEAST_STATUS_AGREEMENT:
+        for record in (_write_quantised if quantise else _write)(run, model, format, reference, partial):
+            reloaded = Predictor.open(partial)
+            actual, statuses = _answers(reloaded, paths)
+            agreement = float((run.task.decode(actual) == labels).mean())
+            status_agreement = float((statuses == reference.statuses).mean())
+            if agreement >= LEAST_AGREEMENT and status_agreement >= LEAST_STATUS_AGREEMENT:
+                if kind.suffix:
+                    write_text(card_beside(partial), record["model_card"])
+                break
+        else:
             remedy = "without --quantise" if quantise else f"the library versions in {run.folder / 'config.json'}"
             raise PlantModelsError(
                 f"Of {len(paths)} photos, the export gave the trained model's label for only {agreement:.1%} and its "
                 f"status for {status_agreement:.1%}, so {path} was not written. Try {remedy}."
             )
         size = sum(file.stat().st_size for file in (partial, *partial.rglob("*")) if file.is_file())
-        if kind.suffix:
-            write_text(card_beside(partial), record["model_card"])
-    difference = float(np.abs(actual - expected).max())
+    if quantise:
+        log.info(QUANTISATIONS[record["quantisation"]])
+    difference = float(np.abs(actual - reference.probabilities).max())
+    milliseconds = reloaded.milliseconds(paths[0])
     return Export(
-        path, len(paths), agreement, difference, size / 1e6, reloaded.milliseconds(paths[0]), status_agreement
+        path, len(paths), agreement, difference, size / 1e6, milliseconds, status_agreement, record["quantisation"]
     )
+
+
+def _write(run: Run, model: Any, format: str, _: _Reference, path: Path) -> Iterator[dict[str, Any]]:
+    record = export_record(run, format)
+    FORMATS[format].writer.write(model, answering(run, model), record, path)
+    yield record
+
+
+def _write_quantised(run: Run, model: Any, format: str, reference: _Reference, file: Path) -> Iterator[dict[str, Any]]:
+    """Writes each form in turn, the fastest first, and gives its record."""
+    from plant_models.deploy.quantisation import quantised
+
+    writer, record = FORMATS[format].writer, export_record(run, format)
+    content = writer.convert_for_apps(model, answering(run, model), record)
+    # Ranges from the sample's drawn leaves would not fit real ones.
+    paths, integer = reference.training or reference.paths[:CALIBRATION_PHOTOS], bool(reference.training)
+    photos = track(prepared_photos(paths, Preprocessing(**record["preparation"])), "Calibrating", len(paths))
+    pictures = (photo.arrays["image"] for photo in photos)
+    # The Task library's runtime is too old for integer dense layers with a scale for each channel.
+    for quantisation, form in quantised(content, pictures, integer, integer_dense=integer and format != CLASSIFIER):
+        record = export_record(run, format, quantisation)
+        writer.pack(form, record, file)
+        yield record
 
 
 def _format_for(run: Run, name: str, quantise: bool) -> Format:
     if name not in FORMATS:
         raise PlantModelsError(f"There is no format {name!r}. Choose from {', '.join(FORMATS)}.")
-    if quantise and name != "litert":
+    if quantise and not FORMATS[name].is_litert:
         raise PlantModelsError("--quantise goes with --format litert.")
     if name != "savedmodel" and not run.preprocessing.kind.fixed_shape:
         raise PlantModelsError(f"{run.settings.model} is a graph model, which exports only with --format savedmodel.")
@@ -113,21 +157,24 @@ def _refuse_to_replace(path: Path, kind: Format, outputs: Outputs) -> None:
     outputs.check(names)
 
 
-def _reference(run: Run, model: Any) -> tuple[list[Path], np.ndarray, np.ndarray]:
-    """Photos to check on, with the trained model's probabilities and statuses for them."""
+def _reference(run: Run, model: Any) -> _Reference:
     try:
         root, table = own_photos(run, ("train", "val"))
     except PhotosGone as gone:
         log.warning(f"{gone} The export is checked on the sample's leaves instead.")
         paths = find_photos(SAMPLE)
-        return paths, *_answers(Predictor.of_network(run, keras_network(run, model)), paths)
+        return _Reference(paths, *_answers(Predictor.of_network(run, keras_network(run, model)), paths), training=[])
     # Validation photos first, up to half: the model is less certain of them, so they show a fault sooner.
     shuffled = table.sample(frac=1, random_state=0)
     first = shuffled[shuffled["split"] == "val"].head(CHECKED_PHOTOS // 2)["path"]
     chosen = [*first, *shuffled["path"].drop(first.index)][:CHECKED_PHOTOS]
     stored = run.table("predictions").set_index("path").loc[chosen, run.task.probability_columns]
     statuses = run.table("confidence").set_index("path").loc[chosen, "status"].to_numpy()
-    return [root / path for path in chosen], stored.to_numpy(), statuses
+    # From each label in turn, and from the other end, so that few of them are also checked.
+    training = shuffled[shuffled["split"] == "train"][::-1]
+    turns = training.groupby("label").cumcount().to_numpy().argsort(kind="stable")
+    calibrating = [root / path for path in training["path"].iloc[turns[:CALIBRATION_PHOTOS]]]
+    return _Reference([root / path for path in chosen], stored.to_numpy(), statuses, calibrating)
 
 
 def _answers(predictor: Predictor, paths: list[Path]) -> tuple[np.ndarray, np.ndarray]:
