@@ -147,7 +147,8 @@ class _Rewriter:
         result = self._add_integers(output, np.maximum(steps, scales / 255), zero_point)
         self.not_in_float.add(output)
         constants = [
-            graph.add_constant(each, scales / result.steps) for each in (kernel, np.int32(np.round(bias / scales)))
+            graph.add_constant(each, scales / result.steps)
+            for each in (kernel, np.round(bias / scales).astype(np.int32))
         ]
         graph.add_operator(Op.CONV_2D, [given.tensor, *constants], result.tensor, version=3, like=operator)
 
@@ -175,7 +176,7 @@ class _Rewriter:
             steps = self.observed.inputs[_reading(graph, operator)].balancing_steps(graph.weights(operator.inputs[1]))
             source = self._counted_in(source, steps)
         kernel, scales, bias = self._rounded(operator, steps)
-        weights, biases = graph.add_constant(kernel, scales), graph.add_constant(np.float32(bias))
+        weights, biases = graph.add_constant(kernel, scales), graph.add_constant(bias.astype(np.float32))
         if integer:
             # It scales each token to 8 bits as it comes: a few of a transformer's are far larger than the rest.
             operator.builtinOptions.asymmetricQuantizeInputs = True
@@ -210,7 +211,7 @@ class _Rewriter:
 
     def _counted_in(self, tensor: int, steps: np.ndarray) -> int:
         graph, counts = self.graph, self.graph.add_tensor(self.graph.shape(tensor), "float32")
-        return graph.add_operator(Op.MUL, [tensor, graph.add_constant(np.float32(1 / steps))], counts)
+        return graph.add_operator(Op.MUL, [tensor, graph.add_constant(1 / steps.astype(np.float32))], counts)
 
     def _dequantise(self, tensors: Iterable[int]) -> None:
         graph = self.graph
@@ -218,4 +219,4 @@ class _Rewriter:
             self.not_in_float.remove(tensor)
             given, counts = self.integers[tensor], graph.add_tensor(graph.shape(tensor), "float32")
             graph.add_operator(Op.DEQUANTIZE, [given.tensor], counts, version=2)
-            graph.add_operator(Op.MUL, [counts, graph.add_constant(np.float32(given.steps))], tensor)
+            graph.add_operator(Op.MUL, [counts, graph.add_constant(given.steps.astype(np.float32))], tensor)

@@ -83,7 +83,7 @@ def _passing_errors_on(weights: np.ndarray, covariance: np.ndarray) -> np.ndarra
     order = np.argsort(-variances)
     backwards = order[::-1]
     factor = cholesky(covariance[np.ix_(backwards, backwards)], lower=True)[::-1, ::-1]
-    shares = np.float32(factor / factor.diagonal())
+    shares = (factor / factor.diagonal()).astype(np.float32)
     exact = weights.T[order]
     errors, rounded = np.zeros_like(exact), np.zeros_like(exact)
     for start in range(0, len(order), _BLOCK):

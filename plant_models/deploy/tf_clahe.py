@@ -19,9 +19,9 @@ _RGB_TO_XYZ = (
     np.array([[0.412453, 0.212671, 0.019334], [0.357580, 0.715160, 0.119193], [0.180423, 0.072169, 0.950227]])
     / _D65_WHITE
 )
-# From the cube roots of X, Y and Z to L, a and b, each in 0..255.
+# From the cube roots of X, Y and Z to L, a and b, each in 0..255. OpenCV rounds 116 * 2.55 only on the way there.
 _ROOTS_TO_LAB = np.array([[0, 500, 0], [296, -500, 200], [0, 0, -200]])
-_LAB_TO_ROOTS = np.linalg.inv([[0, 500, 0], [116 * 2.55, -500, 200], [0, 0, -200]])
+_LAB_TO_ROOTS = np.linalg.inv(np.array([[0, 500, 0], [116 * 2.55, -500, 200], [0, 0, -200]]))
 _LAB_OFFSET = np.array([-16 * 2.55, 128, 128])
 # The steps in OpenCV's tables of linear light, on the way to Lab and on the way back.
 _STEPS_THERE, _STEPS_BACK = 2040, 4096
@@ -61,7 +61,7 @@ def _clahe(lightness: Any, size: int) -> Any:
     tile = -(-size // CLAHE_TILES)
     curves = tf.reshape(_tile_curves(tf.reshape(lightness, (size, size)), tile), [-1])
     place = np.clip(np.arange(size) / tile - 0.5, 0, CLAHE_TILES - 1)
-    before, share = np.int32(place), np.float32(place % 1)
+    before, share = place.astype(np.int32), place % 1
     nearest = ((before, 1 - share), (np.minimum(before + 1, CLAHE_TILES - 1), share))
     blended = 0
     for rows, row_shares in nearest:
