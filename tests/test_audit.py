@@ -45,7 +45,7 @@ def test_each_planted_fault_is_found_without_tensorflow(tmp_path):
     assert tables["classes"].to_numpy().tolist() == [["<i>", 7, 7, 3, 4], ["'=b", 8, 6, 4, 4]]
     page = (tmp_path / "out/report.html").read_text()
     assert "<i>" not in page and "mislabelled.png" in page and page.count("data:image/jpeg") == 2 + 2 + 6 + 12
-    assert page.count("<b>exact copy</b> of 1") == 1 + 2 and page.count("<b>altered copy</b> of 1") == 1 + 1
+    assert page.count("<b>Exact copy</b> of 1") == 1 + 2 and page.count("<b>Altered copy</b> of 1") == 1 + 1
 
 
 def test_the_copy_with_the_other_label_is_shown_however_large_its_set(tmp_path):

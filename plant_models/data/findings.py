@@ -64,12 +64,12 @@ class Findings:
         if not (names := self.shortcuts):
             return ""
         return (
-            f"The photos of {some(map(repr, names), 10)} can be told from the others by their background. A simple "
-            "check saw only a thin strip along the four sides of each picture, and still told a photo of "
-            f"{names[0]!r} from one of another class {self.borders['auc'][names[0]]:.0%} of the time; blind guessing "
-            "gets 50%. They may come from another place, season or camera. A model can learn that instead of the "
-            "disease, so its scores here may be too high. Photograph every class in the same conditions, and test on "
-            "photos taken elsewhere."
+            f"The photos of {some(map(repr, names))} can be told from the others by their background. A simple check "
+            "saw only a thin strip along the four sides of each picture, which is usually background. It still told a "
+            f"photo of {names[0]!r} from one of another class {self.borders['auc'][names[0]]:.0%} of the time; blind "
+            "guessing gets 50%. They may come from another place, season or camera. A model can learn that instead of "
+            "the disease, so its scores here may be too high. Photograph every class in the same conditions, and test "
+            "on photos taken elsewhere."
         )
 
     @property
@@ -77,7 +77,7 @@ class Findings:
         """What a reader of the scores should know, a sentence or two each."""
         sentences = [self.shortcut_warning, self.held_out]
         if self.unreadable:
-            sentences.append(f"{len(self.unreadable)} unreadable photos were left out.")
+            sentences.append(f"Unreadable photos were left out, {len(self.unreadable)} in all.")
         if len(self.two_labels):
             sentences.append(
                 f"{len(self.two_labels)} photos are copies filed under different labels, so some of those labels are "

@@ -22,11 +22,16 @@ METHODS = {
     "lime": "lime:Lime",
     "occlusion": "occlusion:Occlusion",
 }
-# The default methods that a report shows, in a reader's words. LRP beats the controls on every model whose default it
-# is, and an evidence map is what its model decides by. Other defaults lose to the controls, or have not been scored.
+# The default methods that a report shows, with a sentence for its reader. LRP beats the controls on PlantXViT, Lite and
+# CBAM-VGG16, and an evidence map is what its model decides by. Other defaults lose to them, or have not been scored.
 TRUSTED = {
-    "evidence": "the model itself, which scores each small square of a photo and decides from those scores",
-    "lrp-epsilon-gamma-box": "tracing the guess back through the model to the photo (layer-wise relevance propagation)",
+    "evidence": (
+        "The maps are the model's own scores for signs of disease in each small square of a photo, so that of a leaf "
+        "which it calls healthy stays dark."
+    ),
+    "lrp-epsilon-gamma-box": (
+        "The maps are made by tracing the guess back through the model to the photo (layer-wise relevance propagation)."
+    ),
 }
 
 

@@ -24,7 +24,7 @@ def plot_history(drawing: Figure, history: pd.DataFrame) -> None:
     axes.set(xlabel="Round of training (epoch)")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     panels[0].yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    axes.legend()
+    drawing.legend(handles=axes.lines, loc="outside lower center", ncols=2)
 
 
 def plot_confusion(drawing: Figure, labels: np.ndarray, predicted: np.ndarray, classes: list[str]) -> None:

@@ -80,7 +80,7 @@ def _answers(tested: pd.DataFrame) -> list[str]:
             f"of them rightly ({share(answered['right'].mean())})."
         )
     why = [
-        f"{count:,} because {_WHY_UNSURE.get(str(reason), reason)}"
+        f"{'all' if count == len(unsure) > 1 else format(count, ',')} because {_WHY_UNSURE.get(str(reason), reason)}"
         for reason, count in unsure["reason"].value_counts().items()
         if reason
     ]
@@ -129,6 +129,12 @@ def _trust(results: Results, warned: bool) -> list[str]:
         sentences[-1] += (
             " But they come from the same collection as the training photos. Expect lower scores in another field or "
             "season, or with another camera."
+        )
+    else:
+        own = results.run.metrics["recall"]["test"]
+        sentences.append(
+            f"These scores hold for photos like those of {results.data_name}. On test photos from the collection that "
+            f"it learned from, it recognised {share(own)}, averaged over all its classes."
         )
     if few := list(classes.query(f"0 < n < {_FEW_PHOTOS}")["class"]):
         sentences.append(f"There are under {_FEW_PHOTOS} test photos of {quoted_list(few)}, too few for a firm score.")

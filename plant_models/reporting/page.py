@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
+from markupsafe import Markup
 from PIL import Image
 
 from plant_models.files import write_text
@@ -21,7 +22,8 @@ def render(template: str, **content: Any) -> str:
         keep_trailing_newline=True,
     )
     pages.filters |= {"figure": _figure, "photo": _photo, "percent": _percent, "decimal": _decimal}
-    pages.filters |= {"inches": _inches, "share": share, "counted": counted, "markdown": markdown_text}
+    pages.filters |= {"inches": _inches, "share": share, "counted": counted, "breakable": _breakable}
+    pages.filters["markdown"] = markdown_text
     return pages.get_template(template).render(**content)
 
 
@@ -31,6 +33,11 @@ def write_page(template: str, file: Path, **content: Any) -> None:
 
 def markdown_text(text: str) -> str:
     return re.sub(r"([\\`*_|<>\[\]&])", r"\\\1", text)
+
+
+def _breakable(name: object) -> Markup:
+    """Lets a name such as `Tomato___Late_blight` wrap between its words."""
+    return Markup("<wbr>").join(re.split(r"(?<=_)(?=[^_])", str(name)))
 
 
 def _figure(file: Path) -> str:

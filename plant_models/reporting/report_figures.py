@@ -114,7 +114,7 @@ def draw_figures(wanted: Iterable[ReportFigure], results: Results, folder: Path)
     drawn = {folder / f"{each.name}.png": each for each in wanted if each.applies(results)}
     for file, each in drawn.items():
         # A figure is copied into talks and papers, so it names its model, data and recipe.
-        source = fill(f"{results.title} ({results.run.settings.recipe})", 46)
+        source = fill(f"{results.title} ({results.run.settings.recipe} recipe)", 54)
         with figure(file, f"{each.title}\n{source}") as drawing:
             each.draw(drawing, results)
     return drawn

@@ -9,9 +9,9 @@ from plant_models.reporting.canvas import figure, series_style
 _TITLES = {
     "hit": "peak on a lesion\n(higher is better)",
     "heat_on_lesions": "heat on lesions\n(higher is better)",
-    "deletion": "deletion area\n(lower is better)",
-    "insertion": "insertion area\n(higher is better)",
-    "randomised_similarity": "likeness with shuffled\nweights (near 0 is better)",
+    "deletion": "confidence with the hottest\nplaces blurred (lower is better)",
+    "insertion": "confidence with only those\nplaces sharp (higher is better)",
+    "randomised_similarity": "likeness to a scrambled\nmodel's map (near 0 is better)",
 }
 
 
@@ -20,7 +20,7 @@ def plot_scores(summary: pd.DataFrame, title: str, file: Path) -> None:
     names = [f"{name} ({n})" for name, n in summary["n"].items()]
     colours = ["grey" if name.startswith("control") else "C0" for name in summary.index]
     with figure(
-        file, f"{title}: heatmap scores (photos in brackets)", 3 + 2.2 * len(measures), 1.5 + 0.3 * len(summary)
+        file, f"{title}: heatmap scores (photos in brackets)", 3 + 2.7 * len(measures), 1.5 + 0.3 * len(summary)
     ) as drawing:
         panels = drawing.subplots(1, len(measures), sharey=True, squeeze=False)[0]
         for axes, name in zip(panels, measures, strict=True):

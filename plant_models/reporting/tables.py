@@ -58,7 +58,10 @@ _SHOWN = {
 }
 _NOT_IN_LATEX = ("train_accuracy", "val_accuracy", "accuracy_low", "accuracy_high", "seconds")
 _NOT_IN_TERMINAL = ("loss", "macro_precision", "recall", "auc", "kappa")
-_LEGEND = "Test scores, as mean ± SD where there are several runs. Precision, recall, F1 and AUC are macro averages."
+_LEGEND = (
+    "Scores on the test photos, as mean ± SD where there are several runs. Precision, recall, F1 and AUC are averaged "
+    "over the classes (macro averages)."
+)
 # pandas leaves these alone, and LaTeX's default text font lacks them.
 _LATEX_MARKS = str.maketrans({"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "±": r"$\pm$"})
 _LATEX_TABLE = r"""%% Needs \usepackage{booktabs,graphicx}
@@ -101,8 +104,8 @@ def write_summary(summary: pd.DataFrame, varied: list[str], title: str, verdict:
 
 
 def write_held_out(scores: pd.DataFrame, varied: list[str], title: str, folder: Path) -> None:
-    caption = f"{title}, tested on each held-out value in turn. {_LEGEND}"
-    note = "The mean counts each value alike, however many photos it has. The SD is over the seeds."
+    caption = f"{title}, tested on each site or season in turn, after training on the others. {_LEGEND}"
+    note = "The mean counts each alike, however many photos it has. The SD is over repeats of the training."
     _write_tables(scores, [*varied, "held_out"], caption, note, folder / "held_out")
 
 

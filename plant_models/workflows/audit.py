@@ -10,7 +10,6 @@ from plant_models.data.dataset import Dataset, prepare_dataset
 from plant_models.data.findings import Findings, examine
 from plant_models.data.preprocessing import STANDARD_SIZE
 from plant_models.data.sources import Data, read_source
-from plant_models.errors import some
 from plant_models.files import write_table
 from plant_models.inputs import Preprocessing
 from plant_models.output_kinds import AUDIT
@@ -110,11 +109,11 @@ def _summary(dataset: Dataset, found: Findings) -> list[str]:
     sizes = table["label"].value_counts()
     exact = int(table["digest"].duplicated().sum())
     across = len(found.across_split) if (table["split"] != "").any() else "none, since you have not divided the photos"
-    border = f"right for {found.border_accuracy:.0%} of the photos, where blind guessing gets {found.chance:.0%}"
+    border = f"right {found.border_accuracy:.0%} of the time, where blind guessing gets {found.chance:.0%}"
     if pd.isna(found.border_accuracy):
         border = "too few photos or classes to tell"
     elif found.shortcuts:
-        border += f". The model may take this shortcut for {some(map(repr, found.shortcuts), 10)}"
+        border += f". The model may take this shortcut for {counted(len(found.shortcuts), 'class')}"
     spread = f"from {sizes.min():,} of {sizes.idxmin()!r} to {sizes.max():,} of {sizes.idxmax()!r}"
     return [
         f"{counted(len(table), 'photo')} in {counted(len(sizes), 'class')}, "

@@ -49,7 +49,7 @@ def compare(runs: Sequence[RunLike], out: str | Path | None = None) -> Compariso
     if shared.empty:
         raise PlantModelsError(
             f"No test photo is common to all of {some(run.folder for run in distinct)}. Train them on the same photos "
-            "with the same --split-seed, or score each on other photos with evaluate."
+            "with the same --split-seed, which picks the test photos, or score each on other photos with evaluate."
         )
     summary, verdict = summarise_contenders(contenders)
     verdict = " ".join([verdict, *_cautions(contenders, shared)])
