@@ -5,6 +5,7 @@ and another for its guesses. The likelihood is averaged over the rates that the 
 covers the doubt about those too. How many photos are unsure is taken as given, since it rises with any new camera.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,7 +14,8 @@ from scipy.optimize import brentq, minimize_scalar
 
 from plant_models.evaluation.intervals import wilson_interval
 
-_DRAWS = 1000
+_DRAWS = 600
+_MIX_STEPS = 6
 _PRIOR = 0.5  # Jeffreys's
 _LIKELIHOOD_DROP = 3.841459 / 2  # at the ends of a 95% interval
 _TOLERANCE = 1e-5
@@ -40,24 +42,29 @@ class HeldOut(Answers):
     present: np.ndarray  # (photo, disease): the truth
 
 
-def incidences(plot: Answers, held_out: HeldOut | None) -> list[Estimate]:
-    """For each disease. One that the held-out photos cannot give error rates for is left uncorrected."""
-    diseases = range(plot.named.shape[1])
-    counts = [np.bincount(plot.outcomes(disease), minlength=4) for disease in diseases]
+def incidences(plot: Answers, held_out: HeldOut | None, diseases: Iterable[int]) -> list[Estimate]:
+    """For each of `diseases`. One that the held-out photos cannot give error rates for is left uncorrected."""
+    counts = {disease: np.bincount(plot.outcomes(disease), minlength=4) for disease in diseases}
     if held_out is None or not len(plot.named):
-        return [_uncorrected(each) for each in counts]
-    weights = _weights_like(plot, held_out)
+        return [_uncorrected(each) for each in counts.values()]
+    rng = np.random.default_rng(0)
+    examples, photos, weights = _resampled_like(plot, held_out, rng)
 
-    def tally(disease: int, truth: bool) -> np.ndarray:
-        """The weighted outcomes, scaled to the number of equal photos that they are worth (Kish)."""
-        kept = weights * (held_out.present[:, disease] == truth)
-        return np.bincount(held_out.outcomes(disease), kept, minlength=4) * kept.sum() / (kept**2).sum()
+    def rates(disease: int, truth: bool) -> np.ndarray:
+        """(sure or unsure, no or yes, draw): the chance of each outcome for a leaf with the disease, or without."""
+        kept = held_out.present[examples, disease] == truth
+        shares = weights[kept] / weights[kept].sum(axis=0)
+        worth = 1 / (shares.mean(axis=1) ** 2 / photos[kept]).sum()  # as so many equal photos (Kish)
+        outcomes = np.eye(4)[held_out.outcomes(disease)[examples[kept]]]
+        # The prior leaves room for a kind of error that the held-out photos happen to lack.
+        tallies = worth * outcomes.T @ shares + rng.gamma(_PRIOR, size=(4, _DRAWS))
+        return (tallies / tallies.sum(axis=0)).reshape(2, 2, _DRAWS)
 
     return [
-        _corrected(counts[disease], tally(disease, True), tally(disease, False))
+        _corrected(counts[disease], rates(disease, True), rates(disease, False))
         if 0 < held_out.present[:, disease].mean() < 1
         else _uncorrected(counts[disease])
-        for disease in diseases
+        for disease in counts
     ]
 
 
@@ -70,17 +77,30 @@ def _uncorrected(counts: np.ndarray) -> Estimate:
     return Estimate(counts[1] / sure, wilson_interval(fewest, photos)[0], wilson_interval(most, photos)[1])
 
 
-def _weights_like(plot: Answers, held_out: HeldOut) -> np.ndarray:
-    """Weights that give the held-out photos about the plot's mix of diseases.
+def _resampled_like(
+    plot: Answers, held_out: HeldOut, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A Bayesian bootstrap of the held-out photos, weighted to the plot's mix of diseases.
 
     False alarms come mostly from the diseases that look alike, so their rate depends on what else the plot has.
+
+    Returns:
+        For each distinct case of truth and answer: one held-out photo, their number, and their weight in each draw.
     """
-    answers = _kinds(np.concatenate([held_out.named, plot.named]))
-    theirs, ours = np.split(answers, [len(held_out.named)])
-    in_plot = np.bincount(ours, minlength=answers.max() + 1)[theirs] / np.bincount(theirs)[theirs]
-    truths = _kinds(held_out.present)
-    # One more photo, of any kind, keeps every weight above zero.
-    return (np.bincount(truths, in_plot) / np.bincount(truths))[truths] + 1 / len(truths)
+    answers, in_plot = np.split(_kinds(np.concatenate([held_out.named, plot.named])), [len(held_out.named)])
+    cases = np.stack([_kinds(held_out.present), answers, held_out.unsure], axis=1)
+    cases, examples, photos = np.unique(cases, axis=0, return_index=True, return_counts=True)
+    truths, answers = cases[:, 0], cases[:, 1]
+    same_truth, same_answer = ((kinds[:, None] == kinds).astype(float) for kinds in (truths, answers))
+    drawn = rng.gamma(photos[:, None], size=(len(photos), _DRAWS))
+    weights = given_truth = drawn / (same_truth @ drawn)
+    seen = np.bincount(in_plot, minlength=answers.max() + 1)
+    seen = rng.gamma(seen[:, None], size=(len(seen), _DRAWS))[answers]
+    for _ in range(_MIX_STEPS):  # of expectation and maximisation
+        # One more photo, of any kind, keeps every weight above zero.
+        mix = same_truth @ (seen * weights / (same_answer @ weights)) + 1 / (truths.max() + 1)
+        weights = mix * given_truth
+    return examples, photos, weights
 
 
 def _kinds(rows: np.ndarray) -> np.ndarray:
@@ -88,11 +108,8 @@ def _kinds(rows: np.ndarray) -> np.ndarray:
     return np.unique(np.packbits(rows, axis=1), axis=0, return_inverse=True)[1].ravel()
 
 
-def _corrected(counts: np.ndarray, with_disease: np.ndarray, without: np.ndarray) -> Estimate:
-    """The most likely incidence and its likelihood-ratio interval. Each argument counts the four outcomes."""
-    rng = np.random.default_rng(0)
-    # Each is (sure or unsure, no or yes, draw).
-    ill, well = (rng.dirichlet(tally + _PRIOR, _DRAWS).T.reshape(2, 2, -1) for tally in (with_disease, without))
+def _corrected(counts: np.ndarray, ill: np.ndarray, well: np.ndarray) -> Estimate:
+    """The most likely incidence and its likelihood-ratio interval, from the plot's count of each outcome."""
     unsure_odds = [rates[1].sum(axis=0) / rates[0].sum(axis=0) for rates in (ill, well)]
     ill, well = (rates / rates.sum(axis=1, keepdims=True) for rates in (ill, well))
     unsure = counts[2:].sum() / counts.sum()

@@ -53,11 +53,11 @@ class Diagnoses:
     def summary(self, photos: pd.DataFrame, held_out: HeldOut | None) -> pd.DataFrame:
         read = photos[photos["status"] != "error"]
         answers = Answers(self.shown_by(read["label"]), (read["status"] == "unsure").to_numpy())
+        named = answers.named[~answers.unsure].sum(axis=0)
+        estimates = incidences(answers, held_out, range(len(named)))
         rows = pd.DataFrame(
             {"disease": disease, **_counts(photos), "diseased": count, **_columns("incidence", estimate)}
-            for disease, count, estimate in zip(
-                self.diseases, answers.named[~answers.unsure].sum(axis=0), incidences(answers, held_out), strict=True
-            )
+            for disease, count, estimate in zip(self.diseases, named, estimates, strict=True)
         )
         if self.task.name == "grade":
             numbers = pd.to_numeric(pd.Series(self.task.classes), errors="coerce")
