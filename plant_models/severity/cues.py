@@ -10,14 +10,15 @@ import cv2
 import numpy as np
 
 from plant_models.severity.ground import NOISE
-from plant_models.severity.leaf import Leaf, redness_of, usual_green
+from plant_models.severity.leaf import LEAF_PIXELS, Leaf
+from plant_models.severity.light import redness_of
 from plant_models.severity.regions import eroded, resized, shrunk
 
-_LEAF_PIXELS = 45_000  # lengths in pixels, here and wherever the cues are used, are for a leaf of this size
 _MOST_PIXELS = 400_000
 _VEIN_WIDTH = 11
 _SPOT_WIDTH = 25
 _SURROUNDINGS = 150
+_SMOOTHING = cv2.getGaussianKernel(3, 0.7)
 _ALONG = np.arange(-(_SPOT_WIDTH // 2), _SPOT_WIDTH // 2 + 1, 2)
 
 
@@ -29,45 +30,49 @@ class Colours(NamedTuple):
 
 class Cues(NamedTuple):
     leaf: np.ndarray
-    healthy: np.ndarray  # the leaf's usual green
+    usual_redness: float
+    sharp: Colours  # at the size of the leaf's picture; all the rest is at the cues' own
     colours: Colours
     around: Colours  # the same for each pixel's wide surroundings
     spot: Colours  # how much of each is there only in a small spot
+    saturation: np.ndarray  # green less blue
     vein: np.ndarray  # yellowness in a narrow line
     patch: np.ndarray  # yellowness in something wider, above its surroundings
 
     @property
-    def usual_redness(self) -> float:
-        return redness_of(self.healthy)
+    def reduced(self) -> bool:
+        return self.sharp is not self.colours
 
 
 def cues_of(leaf: Leaf) -> Cues:
-    picture = shrunk(leaf.picture, min(_LEAF_PIXELS * leaf.mask.size / np.count_nonzero(leaf.mask), _MOST_PIXELS))
-    mask = resized(leaf.mask, picture)
-    healthy = usual_green(picture[mask][::7] / leaf.light)
-    colours = colours_of(_continued(picture, eroded(mask, 1), healthy * leaf.light), leaf.light, healthy)
+    pixels = min(LEAF_PIXELS * leaf.mask.size / np.count_nonzero(leaf.mask), _MOST_PIXELS)
+    picture = shrunk(leaf.picture, pixels) if leaf.mask.size > 1.5 * pixels else leaf.picture
+    mask, healthy = resized(leaf.mask, picture), leaf.green
+    colours = _colours(_continued(picture, eroded(mask, 1), healthy * leaf.light), leaf.light, healthy)
+    sharp = colours if picture is leaf.picture else _colours(leaf.picture, leaf.light, healthy)
+    saturation = (colours.yellowness * cv2.exp(colours.darkness) - colours.redness).clip(0)
     around = Colours(*(_surroundings(each) for each in colours))
     spot = Colours(*(_spots(each) for each in colours))
     wide = _from_bytes(cv2.morphologyEx(_as_bytes(colours.yellowness), cv2.MORPH_OPEN, _VEIN))
     vein, patch = colours.yellowness - spot.yellowness - wide, wide - around.yellowness
-    return Cues(mask, healthy, colours, around, spot, vein.clip(0), patch.clip(0))
+    return Cues(mask, redness_of(healthy), sharp, colours, around, spot, saturation, vein.clip(0), patch.clip(0))
 
 
-def colours_of(picture: np.ndarray, light: np.ndarray, healthy: np.ndarray) -> Colours:
-    smooth = cv2.GaussianBlur(picture.astype(np.float32), (3, 3), 0.7)
-    axes = np.array([[1, -1, 0], [1, 0, -1], [1 / 3, 1 / 3, 1 / 3]]) / light
-    red_less_green, red_less_blue, level = cv2.split(cv2.transform(smooth, axes))
-    level, usual = level + NOISE, float(healthy.mean()) + NOISE
-    return Colours(red_less_green / level, red_less_blue / usual, cv2.log(usual / level))
+def _colours(picture: np.ndarray, light: np.ndarray, healthy: np.ndarray) -> Colours:
+    red, green, blue = (
+        cv2.sepFilter2D(channel, cv2.CV_32F, _SMOOTHING / white, _SMOOTHING)
+        for channel, white in zip(cv2.split(picture), light, strict=True)
+    )
+    level, usual = (red + green + blue) / 3 + NOISE, float(healthy.mean()) + NOISE
+    return Colours((red - green) / level, (red - blue) / usual, cv2.log(usual / level))
 
 
 def _continued(picture: np.ndarray, mask: np.ndarray, far_colour: np.ndarray) -> np.ndarray:
     """With the leaf's colours spread over the ground, so that its margin is no contrast."""
-    weights = mask.astype(np.float32)
-    total = cv2.blur(weights, (15, 15)) + 0.01
-    channels = zip(cv2.split(picture), far_colour.tolist(), strict=True)
-    spread = cv2.merge([(cv2.blur(each * weights, (15, 15)) + 0.01 * far) / total for each, far in channels])
-    return cv2.copyTo(picture, mask.view(np.uint8), cv2.convertScaleAbs(spread))
+    weights = mask[::3, ::3, None].astype(np.float32)
+    sums = cv2.blur(picture[::3, ::3] * weights, (5, 5)) + 0.01 * far_colour
+    spread = cv2.convertScaleAbs(sums / (cv2.blur(weights, (5, 5))[..., None] + 0.01))
+    return cv2.copyTo(picture, mask.view(np.uint8), resized(spread, picture))
 
 
 def _surroundings(values: np.ndarray) -> np.ndarray:
@@ -85,7 +90,7 @@ def _spots(values: np.ndarray) -> np.ndarray:
 
 def _as_bytes(values: np.ndarray) -> np.ndarray:
     """OpenCV's wide medians need bytes, and its morphology is several times faster on them."""
-    return (values * 70 + 100.5).clip(0, 255).astype(np.uint8)
+    return cv2.addWeighted(values, 70, values, 0, 100, dtype=cv2.CV_8U)
 
 
 def _from_bytes(levels: np.ndarray) -> np.ndarray:

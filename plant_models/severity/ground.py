@@ -49,27 +49,19 @@ def fit_ground(picture: np.ndarray) -> np.ndarray:
     return (np.exp(fitted) - NOISE).clip(1, 255).reshape(small.shape).astype(np.float32)
 
 
+def colour_of(ground: np.ndarray) -> np.ndarray:
+    return np.array(cv2.mean(ground)[:3], np.float32)
+
+
 def contrast(picture: np.ndarray, ground: np.ndarray) -> Contrast:
     """The tint is compared with that of the ground in a shadow as dark as the pixel, so a shadow has none."""
-    colours, ground = picture.astype(np.float32), resized(ground, picture)
-    mean = np.full((1, 3), 1 / 3, np.float32)
-    level, ground_level = cv2.transform(colours, mean), cv2.transform(ground, mean)
+    colours = [channel.astype(np.float32) for channel in cv2.split(picture)]
+    grounds = [resized(channel, picture) for channel in cv2.split(ground)]
+    level, ground_level = ((red + green + blue) / 3 for red, green, blue in (colours, grounds))
     # The tint of a black ground is noise, which must not be scaled up.
     shade = np.minimum(level / ground_level, 1.2)
     grey = level - shade * ground_level + NOISE
     red, green, blue = (
-        cv2.log((own + NOISE) / (theirs * shade + grey))
-        for own, theirs in zip(cv2.split(colours), cv2.split(ground), strict=True)
+        cv2.log((own + NOISE) / (theirs * shade + grey)) for own, theirs in zip(colours, grounds, strict=True)
     )
     return Contrast(cv2.log((ground_level + NOISE) / (level + NOISE)), green - (red + blue) / 2, red - blue)
-
-
-def light_of(ground: np.ndarray) -> np.ndarray:
-    """The colour of the light, with a mean of 1. A white or grey ground shows it; a black or coloured one does not."""
-    colour = ground.mean(axis=(0, 1))
-    _, greener, warmer = tint(colour)
-    # Lamps and daylight run from blue to amber. A ground that is bluer than any light is blue paper.
-    trust = np.interp(colour.mean(), (30, 60), (0, 1)) * np.interp(abs(greener), (0.2, 0.3), (1, 0))
-    trust *= np.interp(warmer, (-0.6, -0.35, 0.6, 0.9), (0, 1, 1, 0))
-    light = colour**trust
-    return (light / light.mean()).astype(np.float32)

@@ -8,21 +8,25 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from plant_models.severity.ground import NOISE, contrast, fit_ground, light_of, tint
+from plant_models.severity.ground import colour_of, contrast, fit_ground, tint
+from plant_models.severity.light import is_green, light_and_green
 from plant_models.severity.regions import Regions, dilated, eroded, filled, hulls, opened, resized, shrunk
 
 NO_GREEN = "No green leaf was found. Photograph it on white paper, in good light."
 NO_GROUND = "Too little plain ground shows around the leaf. Lay it on white paper, with a margin."
 BUSY_GROUND = "The ground is not plain. Lay the leaf on white paper."
 
-_OUTLINE_PIXELS = 50_000
+# Lengths in pixels, wherever lesions are sought, are for a leaf of this area. A much smaller one is enlarged.
+LEAF_PIXELS = 45_000
+_WELL_EXPOSED = 160  # the brightest part of a photo
+_OUTLINE_PIXELS = 33_000
 _CLOSE_OUTLINE_PIXELS = 250_000
 _MEASURED_PIXELS = 6_000_000  # in the box around the leaf
 _GROUND, _LEAF = 1, 2
-# Shares of the photo, of the leaf, and of the photo's edge.
-_LEAST_LEAF, _LEAST_GREEN, _MOST_AT_EDGE = 0.003, 0.05, 0.65
+# Shares of the photo, of the leaf, and of one side of the photo.
+_LEAST_LEAF, _LEAST_GREEN, _MOST_OF_A_SIDE = 0.003, 0.05, 0.95
+_LEAST_LEAF_PIXELS = 100
 _GREENEST_GROUND = 0.22
-_REDDEST_GREEN = -0.15
 _MOST_CLUTTER = 0.4
 
 
@@ -37,39 +41,50 @@ class Leaf:
     box: tuple[slice, slice]  # where that is in the photo
     picture: np.ndarray
     mask: np.ndarray
-    ground: np.ndarray  # small, as from `fit_ground`
-    light: np.ndarray
+    green: np.ndarray  # its healthy colour, in white light
+    light: np.ndarray  # what to divide `picture` by for that light
 
 
 def find_leaf(photo: np.ndarray) -> Leaf:
     small = shrunk(photo, _OUTLINE_PIXELS)
-    ground = resized(fit_ground(small), small)
+    gain = float(np.clip(_WELL_EXPOSED / (np.quantile(small[::4, ::4], 0.98) + 1), 1, 4))
+    small = cv2.convertScaleAbs(small, alpha=gain)
+    ground = fit_ground(small)
     mask = _outline(small, ground)
-    if mask.mean() < _LEAST_LEAF:
+    if np.count_nonzero(mask) < max(_LEAST_LEAF * mask.size, _LEAST_LEAF_PIXELS):
         raise NoLeaf(NO_GREEN)
-    light = _believable(light_of(ground), small[mask][::7])
-    _check(small, ground, light, mask)
+    colours = small.reshape(-1, 3)[np.flatnonzero(mask)[::7]].astype(np.float32)
+    light, green = light_and_green(colour_of(ground), colours)
+    _check(small, ground, mask, colours / light)
+
     near = _box(mask)
-    box = tuple(
+    rows, columns = (
         slice(part.start * whole // few, -(-part.stop * whole // few))
         for part, few, whole in zip(near, small.shape, photo.shape, strict=False)
     )
-    picture, ground, mask = shrunk(photo[box], _MEASURED_PIXELS), ground[near], mask[near]
-    if photo.size > 4 * small.size:
-        closer = shrunk(picture, _CLOSE_OUTLINE_PIXELS)
-        mask = _outline(closer, ground) & resized(dilated(mask, 2), closer) | resized(eroded(mask, 2), closer)
-    return Leaf((box[0], box[1]), picture, resized(mask, picture), ground, light)
+    picture, mask = shrunk(photo[rows, columns], _MEASURED_PIXELS), mask[near]
+    if photo.size > 6 * small.size:
+        closer = cv2.convertScaleAbs(shrunk(picture, _CLOSE_OUTLINE_PIXELS), alpha=gain)
+        finer = _outline(closer, resized(ground, small)[near])
+        mask = finer & resized(dilated(mask, 2), closer) | resized(eroded(mask, 2), closer)
+    if np.count_nonzero(mask) < _LEAST_LEAF_PIXELS:
+        raise NoLeaf(NO_GREEN)
+    zoom = np.sqrt(LEAF_PIXELS / (mask.mean() * picture[..., 0].size))
+    if zoom > 1.3:
+        picture = cv2.resize(picture, None, fx=min(zoom, 3), fy=min(zoom, 3), interpolation=cv2.INTER_CUBIC)
+    return Leaf((rows, columns), picture, resized(mask, picture), green, light / gain)
 
 
 def _outline(picture: np.ndarray, ground: np.ndarray) -> np.ndarray:
     darker, greener, warmer = contrast(cv2.GaussianBlur(picture, (3, 3), 0.7), ground)
     # A shadow on coloured paper is greyer than the paper, and a leaf throws some of its own colour into its shadow.
-    paper = tint(np.array(cv2.mean(ground)[:3], np.float32))
+    paper = tint(colour_of(ground))
     greener, warmer = greener + 0.4 * min(paper.greener, 0), warmer + 0.3 * min(paper.warmer, 0)
-    pale = 1 - ((darker - 0.3) / 0.7).clip(0, 1)
+    # How like a soft shadow a pixel is in brightness. There it takes more tint to be leaf.
+    pale = np.minimum(darker / 0.25, (1 - darker) / 0.7).clip(0, 1)
     green = (greener > 0.08) & (greener > 0.08 + 0.12 * warmer * pale)
     redder = warmer / 2 - greener
-    dead = (warmer > 0.27 + 0.33 * pale) | (redder > 0.15 + 0.15 * pale) | (darker < -0.7)
+    dead = (warmer > 0.27 + 0.23 * pale) | (redder > 0.15 + 0.15 * pale) | (darker < -0.7)
     bare = (greener < 0.04) & (warmer < 0.14 + 0.16 * pale) & (redder < 0.1 + 0.05 * pale) & (darker > -0.45)
     if not green.any():
         return green
@@ -111,48 +126,26 @@ def _outline(picture: np.ndarray, ground: np.ndarray) -> np.ndarray:
     return whole & ~holes.only(like_ground > 0.3)
 
 
-def _check(picture: np.ndarray, ground: np.ndarray, light: np.ndarray, mask: np.ndarray) -> None:
+def _check(picture: np.ndarray, ground: np.ndarray, mask: np.ndarray, colours: np.ndarray) -> None:
+    """`colours` are some of the leaf's, in white light."""
     # Blurred, so that the grain of paper or cloth does not count.
-    blurred = cv2.GaussianBlur(shrunk(picture, 12_000), (0, 0), 1)
+    blurred = cv2.GaussianBlur(shrunk(picture, _OUTLINE_PIXELS / 4), (0, 0), 0.85)
     around = eroded(~resized(mask, blurred), 3)
-    at_edge = np.concatenate([mask[0], mask[-1], mask[:, 0], mask[:, -1]]).mean()
-    paper = np.array(cv2.mean(ground)[:3])
-    if at_edge > _MOST_AT_EDGE or around.mean() < 0.03 or tint(paper).greener > _GREENEST_GROUND:
+    sides = [side.mean() for side in (mask[0], mask[-1], mask[:, 0], mask[:, -1])]
+    paper = colour_of(ground)
+    if max(sides) > _MOST_OF_A_SIDE or around.mean() < 0.03 or tint(paper).greener > _GREENEST_GROUND:
         raise NoLeaf(NO_GROUND)
     _, greener, warmer = contrast(blurred, ground)
     steps = cv2.morphologyEx(cv2.cvtColor(blurred, cv2.COLOR_RGB2GRAY), cv2.MORPH_GRADIENT, None)
     uneven = (steps > 0.06 * (paper.mean() + 60))[around].mean()
     coloured = ((abs(greener) > 0.06) | (abs(warmer) > 0.2))[around].mean()
-    # The more of the leaf is out of the frame, or is not green, the plainer the ground must be for it to be believed.
-    green = is_green(picture[mask][::7] / light).mean()
-    if uneven + coloured + 0.3 * at_edge + 0.4 * max(0.7 - green, 0) > _MOST_CLUTTER:
+    green, bluish = is_green(colours).mean(), (colours[:, 2] > 0.95 * colours[:, :2].max(axis=1)).mean()
+    # A thing that is cut off, is not green or is tiny needs a plainer ground to be believed.
+    doubt = 0.3 * np.mean(sides) + 0.4 * max(0.7 - green, 0) + 5 * max(0.05 - mask.mean(), 0)
+    if uneven + coloured + doubt > _MOST_CLUTTER:
         raise NoLeaf(BUSY_GROUND if green > _LEAST_GREEN else NO_GREEN)
-    if green < _LEAST_GREEN:
+    if green < max(_LEAST_GREEN, bluish / 2):
         raise NoLeaf(NO_GREEN)
-
-
-def is_green(colours: np.ndarray) -> np.ndarray:
-    """From yellowish green to bluish green, for a list of colours in white light."""
-    red, green, blue = colours.T
-    return (green > 0.97 * red) & (green > 1.02 * blue) & (green > 0.54 * (red + blue) + 2)
-
-
-def usual_green(colours: np.ndarray) -> np.ndarray:
-    """From the greener part of what is green, so that it holds on a leaf that is mostly diseased."""
-    green = colours[found] if (found := is_green(colours)).any() else colours
-    hue = np.arctan2(green[:, 0] - green[:, 1], green[:, 1] - green[:, 2])
-    return np.median(green[hue <= np.quantile(hue, 0.7)], axis=0)
-
-
-def redness_of(colour: np.ndarray) -> float:
-    return float((colour[0] - colour[1]) / (colour.mean() + NOISE))
-
-
-def _believable(light: np.ndarray, colours: np.ndarray) -> np.ndarray:
-    """Pale blue paper looks like white in a blue light, but to correct for that would turn the leaf yellow."""
-    green = usual_green(colours.astype(np.float32))
-    most = max(redness_of(green), _REDDEST_GREEN)
-    return next(light**share for share in (1, 0.8, 0.6, 0.4, 0.2, 0) if redness_of(green / light**share) <= most)
 
 
 def _box(mask: np.ndarray) -> tuple[slice, slice]:

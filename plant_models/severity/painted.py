@@ -21,8 +21,9 @@ from plant_models.severity.leaf import Leaf, NoLeaf, find_leaf
 from plant_models.severity.regions import Regions, dilated, filled, resized, shrunk
 
 _ADDED_WORD = re.compile(r"[ _.-]*\(?(masks?|painted|lesions?|labels?|seg|copy|edited)\)?$|^masks?[ _-]+")
-_HOW = "Paint the lesions pure red on a copy of the photo, and save it under the photo's name."
+HOW_TO_PAINT = "Paint the lesions pure red on a copy of the photo, and save it under the photo's name."
 _COMPARED_PIXELS = 20_000
+_LEAST_PIXELS = 500  # of a leaf in its mask
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ def find_masks(photos: list[Path], folder: Path) -> dict[Path, Path]:
         if fitting and found.setdefault(fitting[0], mask) != mask:
             raise PlantModelsError(f"{found[fitting[0]]} and {mask} are both masks of {fitting[0]}. Keep one.")
     if not found:
-        raise PlantModelsError(f"No picture in {folder} is named as one of the photos. {_HOW}")
+        raise PlantModelsError(f"No picture in {folder} is named as one of the photos. {HOW_TO_PAINT}")
     spare = [file.name for file in files if file not in {*found, *found.values()}]
     if spare and len(outside) == len(photos):
         log.warning(f"{len(spare)} masks are named as none of the photos, and are not used: {some(spare)}.")
@@ -83,14 +84,16 @@ def read_examples(masks: dict[Path, Path], needed_side: int | None = None) -> It
             continue
         on_leaf = np.zeros(photo.shape[:2], bool)
         on_leaf[leaf.box] = resized(leaf.mask, photo[leaf.box])
-        whole, lesions = read_paint(mask, resized(photo, mask), resized(on_leaf, mask))
+        if (at_mask_size := resized(on_leaf, mask)).sum() < _LEAST_PIXELS:
+            raise PlantModelsError(f"{mask_file} is too small to learn from. Save it at the size of its photo.")
+        whole, lesions = _read_paint(mask, resized(photo, mask), at_mask_size)
         both = on_leaf & resized(whole, photo)
         if both.sum() < 0.6 * on_leaf.sum() or whole.mean() > 1.4 * on_leaf.mean():
-            raise PlantModelsError(f"The paint in {mask_file} does not lie on the leaf in {file}. {_HOW}")
+            raise PlantModelsError(f"The paint in {mask_file} does not lie on the leaf in {file}. {HOW_TO_PAINT}")
         yield Example(leaf, *(resized(resized(each, photo)[leaf.box], leaf.mask) for each in (whole, lesions)))
 
 
-def read_paint(mask: np.ndarray, photo: np.ndarray, leaf: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _read_paint(mask: np.ndarray, photo: np.ndarray, leaf: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The leaf and its lesions. `photo`, and the `leaf` that was found in it, have the mask's size."""
     changed = _differs(mask, photo)
     if _is_copy(mask, photo, leaf):
@@ -98,6 +101,8 @@ def read_paint(mask: np.ndarray, photo: np.ndarray, leaf: np.ndarray) -> tuple[n
         was_red, was_green, _ = cv2.split(photo.astype(np.int16))
         # Green paint marks healthy tissue. Red paint hardly changes a lesion that is red already.
         lesions = changed & (green - red < np.maximum(was_green - was_red, 0) + 40) & dilated(leaf, 5)
+        if changed[~leaf].mean() > 0.5:  # the ground was painted out
+            lesions &= _differs(mask, _commonest(mask[~leaf]))
         lesions = _outlines_filled(lesions | ((red > 200) & (green < 40)), leaf)
         return leaf | lesions, lesions
     if mask.max() < 16:  # class numbers
@@ -137,7 +142,7 @@ def _is_copy(mask: np.ndarray, photo: np.ndarray, leaf: np.ndarray) -> bool:
 def _outlines_filled(paint: np.ndarray, leaf: np.ndarray) -> np.ndarray:
     """Some people draw round a lesion. A hole far wider than the line around it is taken as part of it."""
     strokes = Regions(filled(paint))
-    rings = (strokes.means(paint) < 0.7) & (strokes.areas < 0.5 * leaf.sum())
+    rings = (strokes.means(paint) < 0.7) & (strokes.areas < 0.9 * leaf.sum())
     return (paint | strokes.only(rings)) & strokes.only(strokes.areas > 2)
 
 

@@ -3,13 +3,17 @@
 import cv2
 import numpy as np
 
+GRAIN = 3  # pixels; a region that small may be the camera's noise
+
 
 def shrunk(picture: np.ndarray, pixels: float) -> np.ndarray:
     """With at most about that many pixels."""
+    while picture.shape[0] * picture.shape[1] > 3.9 * pixels and min(picture.shape[:2]) > 3:
+        picture = cv2.resize(picture, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)  # far faster by halves
     height, width = picture.shape[:2]
     scale = np.sqrt(pixels / (height * width))
     size = max(round(width * scale), 1), max(round(height * scale), 1)
-    return cv2.resize(picture, size, interpolation=cv2.INTER_AREA) if scale < 1 else picture
+    return cv2.resize(picture, size, interpolation=cv2.INTER_AREA) if scale < 0.97 else picture
 
 
 def resized(values: np.ndarray, like: np.ndarray) -> np.ndarray:
@@ -39,20 +43,24 @@ class Regions:
     """The connected parts of a mask."""
 
     def __init__(self, mask: np.ndarray) -> None:
-        self._mask = mask
-        self.count, labels = cv2.connectedComponents(mask.view(np.uint8))
-        self.count -= 1
-        self._labels = labels[mask] - 1
+        count, labels = cv2.connectedComponents(mask.view(np.uint8))
+        self._shape, self._places, self.count = mask.shape, np.flatnonzero(mask), count - 1
+        self._labels = labels.take(self._places).astype(np.intp) - 1
         self.areas = np.bincount(self._labels, minlength=self.count)
 
     def means(self, values: np.ndarray) -> np.ndarray:
-        return np.bincount(self._labels, values[self._mask], self.count) / self.areas
+        return np.bincount(self._labels, values.take(self._places), self.count) / self.areas
 
     def only(self, wanted: np.ndarray) -> np.ndarray:
         """The mask of the regions for which `wanted` is true."""
-        kept = np.zeros_like(self._mask)
-        kept[self._mask] = wanted[self._labels]
+        kept = np.zeros(self._shape, bool)
+        kept.ravel()[self._places] = wanted[self._labels]
         return kept
+
+
+def without_grain(mask: np.ndarray) -> np.ndarray:
+    regions = Regions(mask)
+    return regions.only(regions.areas > GRAIN)
 
 
 def filled(mask: np.ndarray) -> np.ndarray:

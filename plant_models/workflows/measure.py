@@ -17,6 +17,7 @@ from plant_models.reporting.lesion_overlays import lesion_overlay, refused_overl
 from plant_models.reporting.overlays import save_picture
 from plant_models.severity.colour_rule import segment_by_colour
 from plant_models.severity.leaf import NoLeaf
+from plant_models.severity.learning import learn
 from plant_models.severity.measurement import Measurement, Segmenter
 from plant_models.severity.painted import find_masks, read_examples
 from plant_models.survey.summaries import DISEASED_FROM_PERCENT, measured_summary
@@ -64,8 +65,8 @@ def measure(
     survey = Survey(listed, by, csv, "measured")
     with ExitStack() as stack:
         files = _overlay_files(listed, Path(overlays).expanduser(), stack) if overlays else {}
-        segment = _learned(painted) if painted else segment_by_colour
-        rows = parallel_map(lambda path: _row(path, segment, files.get(path)), listed.paths)
+        segment = learn(read_examples(painted, _NEEDED_SIDE), len(painted)) if painted else segment_by_colour
+        rows = parallel_map(lambda path: _row(path, segment, files.get(path)), listed.paths, ahead=8)
         found = listed.for_rows(track(rows, "Measuring", len(listed.paths)), _unread)
         ours = pd.DataFrame([_COLUMNS | ({"overlay": ""} if overlays else {}) | row for row in found])
         table = survey.save_rows(ours := ours.astype({"lesions": "Int64"}))
@@ -73,12 +74,6 @@ def measure(
         names = some(Path(path).name for path in refused)
         log.warning(f"No leaf on a plain ground was found in {len(refused)} of {len(ours)} photos: {names}.")
     return survey.save_summary(ours, measured_summary, _METHOD) if by else table
-
-
-def _learned(painted: dict[Path, Path]) -> Segmenter:
-    from plant_models.severity.learning import learn
-
-    return learn(read_examples(painted, _NEEDED_SIDE), len(painted))
 
 
 def _overlay_files(listed: PhotoTable, folder: Path, stack: ExitStack) -> dict[Path, Path]:
