@@ -74,6 +74,12 @@ def test_without_error_rates_the_interval_allows_for_every_unsure_leaf():
     np.testing.assert_allclose(incidences(plot, None, [0])[0], (10 / 46, wilson(10, 50)[0], wilson(14, 50)[1]))
 
 
+def test_a_plot_of_almost_nothing_but_guesses_gets_no_number():
+    plot = Answers(np.ones((10, 1), bool), np.arange(10) < 8)
+    for known in (None, held_out(400, np.random.default_rng(0))):
+        assert np.isnan(incidences(plot, known, [0])).all()
+
+
 def test_each_of_a_leafs_diseases_counts():
     task = MultiLabel(["healthy", "rust", "scab"], ["healthy"], [0.5] * 3)
     summary = Diagnoses.of(task, None).summary(rows(["rust+scab", "rust", "healthy", "healthy", "scab"], {4}), None)
@@ -110,7 +116,7 @@ def test_predict_sums_up_a_survey_table(lite_run, leaves, tmp_path, capsys, mess
     ]  # fmt: skip
     assert rust["diseased"].sum() == len(each[:11].query("label == 'rust' and status == 'ok'"))
     assert rust["unsure"].sum() == (each["status"][:11] == "unsure").sum()
-    assert summary.eval("0 <= incidence_low <= incidence <= incidence_high <= 1").all()
+    assert summary.dropna(subset="incidence").eval("0 <= incidence_low <= incidence <= incidence_high <= 1").all()
     known = (lite_run.table("split")["split"] != "train").sum()
     assert len(held_out_rows(lite_run)) == known and f"its {known} held-out photos" in messages.text
     assert "counted once" in messages.text and "any disease" in capsys.readouterr().out

@@ -14,6 +14,8 @@ from scipy.optimize import brentq, minimize_scalar
 
 from plant_models.evaluation.intervals import wilson_interval
 
+# Above this share the photos may well show another crop, and guesses at those say nothing.
+MOST_UNSURE = 0.75
 _DRAWS = 600
 _MIX_STEPS = 6
 _PRIOR = 0.5  # Jeffreys's
@@ -45,7 +47,9 @@ class HeldOut(Answers):
 def incidences(plot: Answers, held_out: HeldOut | None, diseases: Iterable[int]) -> list[Estimate]:
     """For each of `diseases`. One that the held-out photos cannot give error rates for is left uncorrected."""
     counts = {disease: np.bincount(plot.outcomes(disease), minlength=4) for disease in diseases}
-    if held_out is None or not len(plot.named):
+    if not len(plot.unsure) or plot.unsure.mean() > MOST_UNSURE:
+        return [Estimate() for _ in counts]
+    if held_out is None:
         return [_uncorrected(each) for each in counts.values()]
     rng = np.random.default_rng(0)
     examples, photos, weights = _resampled_like(plot, held_out, rng)
@@ -71,8 +75,6 @@ def incidences(plot: Answers, held_out: HeldOut | None, diseases: Iterable[int])
 def _uncorrected(counts: np.ndarray) -> Estimate:
     """The share among the sure answers. The interval allows for none, or all, of the unsure leaves having it."""
     sure, photos = counts[:2].sum(), counts.sum()
-    if not sure:
-        return Estimate()
     fewest, most = counts[1] / photos, 1 - counts[0] / photos
     return Estimate(counts[1] / sure, wilson_interval(fewest, photos)[0], wilson_interval(most, photos)[1])
 

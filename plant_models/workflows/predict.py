@@ -10,12 +10,13 @@ from plant_models.data.stream import Photos
 from plant_models.deploy.predictor import Answer, Predictor
 from plant_models.output_kinds import PREDICTION_COLUMNS, recognised_predictions
 from plant_models.runs import Run, RunLike, is_run, open_run
+from plant_models.survey.incidence import MOST_UNSURE
 from plant_models.survey.summaries import Diagnoses, held_out_rows
 from plant_models.tasks import Task
 from plant_models.workflows.survey import Columns, Survey
 
 # Above this share of unsure photos, a survey is too unlike the held-out photos for their error rates to be trusted.
-_MOST_UNSURE = 1 / 3
+_WARNING_UNSURE = 1 / 3
 
 
 def predict(
@@ -97,9 +98,10 @@ def _summary(survey: Survey, ours: pd.DataFrame, task: Task, run: Run | None) ->
     )
     if task.name == "grade":
         method += " The mean grade takes in the guesses, and is not corrected."
-    if (unsure := (ours["status"] == "unsure").sum() / max((ours["status"] != "error").sum(), 1)) > _MOST_UNSURE:
+    if (unsure := (ours["status"] == "unsure").sum() / max((ours["status"] != "error").sum(), 1)) > _WARNING_UNSURE:
         method += (
             f" Take care: the model is unsure of {unsure:.0%} of these photos, so they are unlike those it learned "
             "from. Check some by eye before you rely on these figures."
         )
+    method += f" A group gets no incidence if over {MOST_UNSURE:.0%} of its photos are unsure."
     return survey.save_summary(ours, lambda rows: diagnoses.summary(rows, held_out), method)
