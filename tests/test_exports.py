@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,8 @@ import pytest
 import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 from conftest import REPOSITORY, command, picture, probabilities
+from flatbuffers.number_types import Int8Flags, Uint32Flags
+from flatbuffers.table import Table
 from PIL import ExifTags, Image
 
 import plant_models
@@ -22,7 +25,8 @@ from plant_models.class_roles import healthy_classes
 from plant_models.data.photos import read_photo
 from plant_models.data.preprocessing import prepare, resize
 from plant_models.deploy import litert
-from plant_models.deploy.model_card import _called_healthy
+from plant_models.deploy.litert_graph import Graph
+from plant_models.deploy.model_card import _called_healthy, export_record
 from plant_models.deploy.saved_model import labels_of
 from plant_models.tasks import MultiLabel, SingleLabel
 
@@ -160,6 +164,25 @@ def test_the_classifier_form_takes_a_plain_photo_and_gives_only_labelled_scores(
     assert list(plant_models.predict(file, photos)["reason"]) == list(expected["reason"])
 
 
+def test_litert_metadata_names_the_input_and_the_labels(export_of):
+    def follow(table, *places):
+        """To a field's table, or with a place in brackets to the first of its list. Places are the schema's."""
+        for place in places:
+            field = table.Offset(4 + 2 * np.ravel(place).item())
+            table = Table(
+                content, table.Indirect(table.Vector(field) if isinstance(place, list) else table.Pos + field)
+            )
+        return table
+
+    graph = Graph(export_of("lite_run", "litert").path.read_bytes())
+    (entry,) = (each for each in graph.model.metadata if each.name == b"TFLITE_METADATA")
+    content = bytes(graph.model.buffers[entry.buffer].data)
+    main = follow(Table(content, int.from_bytes(content[:4], "little")), [3])
+    image, labels = follow(main, [2], 3, 1), follow(main, [3], [6])
+    assert content[4:8] == b"M001" and labels.String(labels.Pos + labels.Offset(4)) == b"labels.txt"
+    assert (image.GetSlot(4, 0, Int8Flags), follow(image, 1).GetSlot(4, 0, Uint32Flags)) == (1, 48)  # RGB, and width
+
+
 @pytest.mark.parametrize(("output", "message"), [("probabilities", "only 0.0%"), ("unsure", "status for 0.0%")])
 def test_an_export_that_disagrees_is_not_kept(run, tmp_path, monkeypatch, output, message):
     def load_wrongly(file, load=litert.load):
@@ -248,6 +271,8 @@ def test_every_export_carries_its_card(lite_run, exported, export_of):
     assert [record["input"][fact] for fact in ("channels", "range", "size")] == ["RGB", [0, 255], [48, 48]]
     missed = lite_run.table("predictions").query("split == 'test' and label != 'healthy'")["predicted"] == "healthy"
     assert f"called healthy: {missed.sum()} of {len(missed)}," in card and "drawn by code" in card
+    several = replace(lite_run, task_record=MultiLabel(lite_run.classes, ["healthy"], [0.5, 0.4, 0.3, 0.6]).record)
+    assert "its threshold: 0.5, 0.4, 0.3, 0.6," in export_record(several, "onnx")["model_card"]
     assert "## Licences" in (exported.path / "model_card.md").read_text()
 
 

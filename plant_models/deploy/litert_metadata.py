@@ -51,7 +51,11 @@ def _write(builder: Any, value: Table | list[Table] | np.ndarray | str) -> int:
     if isinstance(value, np.ndarray):
         return builder.CreateNumpyVector(value)
     if isinstance(value, list):
-        return builder.CreateVectorOfTables([_write(builder, table) for table in value])
+        tables = [_write(builder, table) for table in value]
+        builder.StartVector(4, len(tables), 4)
+        for table in reversed(tables):
+            builder.PrependUOffsetTRelative(table)
+        return builder.EndVector()
     scalars = {np.uint8: builder.PrependUint8, np.uint32: builder.PrependUint32, np.float32: builder.PrependFloat32}
     offsets = {place: _write(builder, field) for place, field in value.items() if type(field) not in scalars}
     builder.StartObject(max(value, default=0) + 1)

@@ -11,9 +11,8 @@ from math import prod
 from typing import Any
 
 import numpy as np
-from ai_edge_litert.schema_py_generated import ActivationFunctionType as Activation
 
-from plant_models.deploy.litert_graph import Graph, Op, activations
+from plant_models.deploy.litert_graph import Activation, Graph, Op, activations
 from plant_models.deploy.rounding import KernelInputs
 from plant_models.deploy.runtime import POSTPROCESSING
 
