@@ -51,7 +51,9 @@ Figures = Annotated[bool, Option(help="Draw the figures, the heatmaps and the re
 Seeds = Annotated[int, Option(help="Runs for each setting, on one split.")]
 Folds = Annotated[int, Option(help="Cross-validate with this many folds.")]
 Ray = Annotated[str | None, Option(help="The address of a Ray cluster to run on.")]
-Quantise = Annotated[bool, Option("--quantise", "--quantize", help="8-bit weights, for litert.")]
+Quantise = Annotated[
+    bool, Option("--quantise", "--quantize", help="8-bit arithmetic, or else 8-bit weights, for LiteRT.")
+]
 PhotosOrTable = Annotated[list[str], Argument(help="Photos, folders of photos, or a table of photo names.")]
 PhotoColumn = Annotated[str | None, Option(help="The table's column that names the photo.")]
 Sheet = Annotated[str | None, Option(help="The sheet of a workbook that holds the table.")]
@@ -85,19 +87,28 @@ def _register_layers(model: str | None) -> None:
 @app.command()
 @with_settings
 def train(
-    data: Data,
+    data: Annotated[list[str], Argument(help="A folder, a label file, a zip, or 'sample'. Or several of those.")],
     model: Model = None,
     out: RunOut = None,
     overwrite: Overwrite = False,
     figures: Figures = True,
     tensorboard: Tensorboard = False,
     finish: Finish = False,
+    start_from: Annotated[
+        Path | None, Option("--from", metavar="RUN", help="Go on training this run's model, and keep its split.")
+    ] = None,
+    teacher: Annotated[Path | None, Option(metavar="RUN", help="Learn from this run's judgement too.")] = None,
+    unlabelled: Annotated[
+        list[str] | None,
+        Option("--unlabelled", "--unlabeled", metavar="PHOTOS", help="Adapt to this folder of photos without labels."),
+    ] = None,
     **options: Any,
 ) -> None:
     """Train a model. The same command again resumes it."""
     run = api.train(
-        data, model, out, overwrite=overwrite, figures=figures, tensorboard=tensorboard, finish=finish, **given(options)
-    )
+        data, model, out, overwrite=overwrite, figures=figures, tensorboard=tensorboard, finish=finish,
+        start_from=start_from, teacher=teacher, unlabelled=unlabelled, **given(options),
+    )  # fmt: skip
     print_run(run)
 
 
@@ -129,6 +140,9 @@ def predict(
     photos: PhotosOrTable,
     csv: Annotated[Path | None, Option(help="Write every class's probability to this file.")] = None,
     by: By = None,
+    review: Annotated[
+        Path | None, Option(metavar="DIR", help="Sort copies of the photos by guess, for you to check and train on.")
+    ] = None,
     photo_column: PhotoColumn = None,
     sheet: Sheet = None,
     own_layers: OwnLayers = None,
@@ -136,7 +150,7 @@ def predict(
     """Name the disease in each photo."""
     from plant_models.workflows.survey import own_columns
 
-    table = api.predict(model, photos, csv, by=by, photo_column=photo_column, sheet=sheet)
+    table = api.predict(model, photos, csv, by=by, review=review, photo_column=photo_column, sheet=sheet)
     if by:
         _print_survey(table, csv)
         return
@@ -144,7 +158,7 @@ def predict(
     answered = table[table["status"] != "error"]
     if csv:
         print(f"Wrote {len(table)} rows to {csv}; {(table['status'] == 'unsure').sum()} are unsure.")
-    else:
+    elif not review:
         for row in answered.to_dict("records"):
             classes = {name.removeprefix("p_"): p for name, p in row.items() if name.startswith("p_")}
             if row["status"] == "ok":
@@ -285,10 +299,13 @@ def serve(
 @app.command()
 @with_data_options
 def audit(
-    data: Data, out: Annotated[Path | None, Option(help="Default: runs/audit-DATA.")] = None, **options: Any
+    data: Data,
+    out: Annotated[Path | None, Option(help="Default: runs/audit-DATA.")] = None,
+    labels: Annotated[bool, Option("--labels", help="Also list the photos whose label is probably wrong.")] = False,
+    **options: Any,
 ) -> None:
     """Check labelled photos for unreadable files, copies, clashing labels and shortcuts."""
-    done = api.audit(data, out, **given(options))
+    done = api.audit(data, out, labels=labels, **given(options))
     print(*filter(None, [*done.summary, done.shortcut]), f"Report: {done.folder / 'report.html'}", sep="\n")
 
 
@@ -303,8 +320,13 @@ def cache(clear: Annotated[bool, Option("--clear", help="Delete it. Runs are not
 
 
 def print_run(run: "api.Run") -> None:
+    from plant_models.reporting.terminal import source_lines, weakest_line
+
     print(run.title)
     _print_metrics(run.metrics)
+    print(weakest_line(run.table("per_class")))
+    if (run.folder / "sources.csv").exists():
+        print(*source_lines(run.table("sources")), sep="\n")
     report = run.folder / "report.html"
     print(f"Report: {report}" if report.exists() else f"Run: {run.folder}")
 
@@ -327,14 +349,9 @@ def print_sweep(done: "api.Sweep") -> None:
 
 
 def _print_metrics(metrics: "pd.DataFrame") -> None:
-    print(f"{'split':6}{'photos':>7}{'accuracy':>10}{'95% interval':>16}{'macro F1':>10}{'AUC':>7}{'kappa':>7}")
-    for split, row in metrics.iterrows():
-        interval = f"{row.accuracy_low:.1%} to {row.accuracy_high:.1%}"
-        print(f"{split:6}{row.n:7}{row.accuracy:10.1%} {interval:>15}{row.f1:10.1%}{row.auc:7.3f}{row.kappa:7.3f}")
-    if "answered" in metrics:
-        photos, answered, right = (int(metrics.loc["test", name]) for name in ("n", "answered", "answered_right"))
-        unsure = photos - answered
-        print(f"It answered {answered} of the {photos} test photos, {right} of them rightly. {unsure} are unsure.")
+    from plant_models.reporting.terminal import score_lines
+
+    print(*score_lines(metrics), sep="\n")
 
 
 def _print_survey(table: "pd.DataFrame", csv: Path | None) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from importlib.util import find_spec
 
 _EXTRAS = {
-    "ai_edge_litert": "litert", "tf2onnx": "onnx", "onnxruntime": "onnx", "gradio": "serve", "ray": "ray",
+    "ai_edge_litert": "litert", "tf2onnx": "onnx", "onnxruntime": "onnx", "ray": "ray",
     "kagglehub": "kaggle", "jax": "jax", "tensorboard": "tensorboard",
 }  # fmt: skip
 

@@ -127,7 +127,7 @@ def write_table(path: Path, table: pd.DataFrame) -> None:
 
 def read_table(path: Path) -> pd.DataFrame:
     """Reads a CSV that `write_table` wrote. Names such as `007` and `NA` stay text."""
-    names = ("path", "label", "predicted", "group", "split", "class", "explained", "file")
+    names = ("path", "label", "predicted", "group", "split", "class", "explained", "file", "source", "suggested")
     try:
         table = pd.read_csv(path, dtype=dict.fromkeys(names, str), keep_default_na=False, na_values=[""])
     except ValueError:

@@ -158,10 +158,10 @@ def folder_for(kind: str, out: str | Path | None, default: Path, data: list[str]
     return outputs
 
 
-def refuse_occupied(folder: Path, kind: str) -> None:
+def refuse_occupied(folder: Path, kind: str, option: str = "--out") -> None:
     """Stops before writing into a place that holds something else."""
     if folder.is_file() or (folder.is_dir() and any(not child.name.startswith(".") for child in folder.iterdir())):
-        raise PlantModelsError(f"{folder} holds files that are not {kind}. Name a new or empty folder with --out.")
+        raise PlantModelsError(f"{folder} holds files that are not {kind}. Name a new or empty folder with {option}.")
 
 
 def is_output_folder(folder: Path) -> bool:

@@ -25,4 +25,4 @@ REASONS = ("", *EXPLANATIONS)
 def guesses(probabilities: dict[str, float]) -> str:
     """The two most probable classes of an unsure photo, marked as what they are."""
     best = sorted(probabilities, key=probabilities.__getitem__, reverse=True)[:2]
-    return f"Only guesses: {', '.join(f'{name} ({probabilities[name]:.0%})' for name in best)}."
+    return f"Only guesses: {', '.join(f'{name} ({min(probabilities[name], 0.99):.0%})' for name in best)}."

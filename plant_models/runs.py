@@ -95,6 +95,22 @@ class Run:
         """`metrics.csv`, indexed by split."""
         return self.table("metrics").set_index("split")
 
+    @property
+    def photos(self) -> pd.DataFrame:
+        """`split.csv` with each photo's `digest` and `source`, and its `fold` or 0."""
+        table, digests = self.table("split"), self.arrays("photos")["digests"].astype(str)
+        if len(table) != len(digests) or not {"path", "label", "group", "split"} <= set(table):
+            raise PlantModelsError(
+                f"{self.folder / 'split.csv'} is damaged. Restore it, or train again with --overwrite."
+            )
+        table = table.assign(digest=digests, source=table.get("source", self.data["name"]), fold=table.get("fold", 0))
+        return table.assign(source=table["source"].astype(str), fold=table["fold"].fillna(0).astype(int))
+
+    def photos_in(self, *parts: str) -> pd.DataFrame:
+        """A photo in a fold is one of the final model's training photos, and a test photo of its fold."""
+        photos = self.photos
+        return photos[photos["split"].isin(parts) | ((photos["fold"] > 0) & ("test" in parts))]
+
     def table(self, name: str) -> pd.DataFrame:
         file = f"{name}.csv"
         return self.stand_ins[file].copy() if file in self.stand_ins else read_table(self.folder / file)
@@ -138,6 +154,11 @@ def notes_for_readers(run: Run, notes: list[str]) -> list[str]:
     """`notes`, after the warning that goes wherever the sample's scores go."""
     drawn = ["The sample's leaves are drawn by code. Scores on it say nothing about real leaves."]
     return [*drawn, *notes] if run.data["location"] == SAMPLE else notes
+
+
+def notes_for_others(run: Run) -> list[str]:
+    """For an export or a web page. The names of the user's files, which follow a colon, stay behind."""
+    return [note.partition(": ")[0].rstrip(".") + "." for note in notes_for_readers(run, run.notes)]
 
 
 def folder_suffix(settings: Iterable[tuple[str, object]]) -> str:

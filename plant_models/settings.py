@@ -68,6 +68,11 @@ class DataSettings:
         "auto", "The healthy classes, between commas, or none. Default: found by their names.", flag=True
     )
     split_seed: int = setting(0, "Decides which photos are tested on. Default: 0.", within=_SEEDS, flag=True)
+    cross_validation: str = setting(
+        "auto",
+        "Test on every photo in turn, then train on them all. Default: under 25 photos in the average class.",
+        choices=("auto", "on", "off"),
+    )
     folds: int = setting(0, "Cut the photos into this many folds, in place of one test part.", within=(0, 1000))
     fold: int = setting(0, "The fold to test on, counted from 0.", within=(0, 999))
 
@@ -108,7 +113,10 @@ class TrainingSettings:
     )
     batch_size: int = setting(MISSING, "Photos for each update of the weights.", within=(1, 4096), flag=True)
     class_weight: str = setting(
-        "none", "balanced makes a rare class count as much as a common one.", choices=("none", "balanced"), flag=True
+        "none",
+        "balanced makes a rare class count as much as a common one, and partial goes half of the way.",
+        choices=("none", "partial", "balanced"),
+        flag=True,
     )
     augmentation: str = setting(
         "none", "none, flips, crops, strong or field; for a graph model, none or edges.", flag=True

@@ -27,6 +27,9 @@ class ModelSpec:
     patch_pixels: int = 1  # patches of this side tile the photo from its top left, and may leave a strip over
     evidence_layer: str | None = None  # gives each patch's score for each class, of which the logits are made
     cached_layer: str | None = None  # every output follows cheaply from its own, which is worth keeping in the cache
+    # It gets only one kind of view, and its test photos too are scored through the cache.
+    slow_backbone: bool = False
+    classifier_layer: str | None = None  # has a column for each class, where the last layer with weights does not
     pretrained: Pretrained | None = None
 
     @classmethod

@@ -215,7 +215,10 @@ def _softmax(logits: Any, ops: Any) -> Any:
 
 
 def _best(scores: Any, ops: Any) -> Any:
-    return ops.equal(ops.expand_dims(ops.argmax(scores, axis=-1), -1), np.arange(scores.shape[-1], dtype=np.int32))
+    """Marks each row's first highest score. Keras's argmax does not convert to ONNX."""
+    places = np.arange(scores.shape[-1], dtype=np.float32)
+    highest = ops.where(scores < ops.max(scores, axis=-1, keepdims=True), places + len(places), places)
+    return ops.equal(places, ops.min(highest, axis=-1, keepdims=True))
 
 
 def _product(factors: Any, ops: Any) -> Any:

@@ -22,6 +22,8 @@ settings.load_profile("seeded")
 
 TINY = {
     "min_steps": 1,
+    "cross_validation": "off",
+    "views": 0,
     "weights": "random",
     "image_size": 40,
     "epochs": 2,
@@ -30,7 +32,7 @@ TINY = {
     "recipe": "quick",
 }
 # Random weights freeze nothing unless asked.
-FROZEN = TINY | {"frozen_through": "stem_scale"}
+FROZEN = TINY | {"frozen_through": "block2_pool"}
 FROZEN_VGG16 = TINY | {"image_size": 32, "frozen_through": "block3_pool", "unfrozen_epochs": 1}
 CPU = Device("tensorflow", "test", gpus=0, cores=2, bfloat16=False)
 REPOSITORY = Path(__file__).parent.parent
@@ -66,6 +68,16 @@ def trained_once(data, model, folder, **options):
 def cache(shared):
     os.environ["PLANT_MODELS_CACHE"] = str(folder := shared / "cache")
     return folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def less_work():
+    """Most tests' photos are few, and cross-validating them would take six trainings. A few views do for them too."""
+    with (
+        patch("plant_models.workflows.split_plan.SMALL_CLASS", 0),
+        patch("plant_models.workflows.calibrating._TRAINING_VIEWS", 24),
+    ):
+        yield
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -111,7 +123,7 @@ def lite_run(shared):
 
 @pytest.fixture(scope="session")
 def graph_run(leaves, shared):
-    options = {"image_size": 48, "segments": 20, "epochs": 2, "figures": False}
+    options = {"image_size": 48, "segments": 20, "epochs": 2, "min_steps": 1, "figures": False}
     return trained_once(leaves / "photos", "gcn-gat", shared / "graph", **options)
 
 

@@ -11,7 +11,7 @@ import plant_models
 from plant_models.data.cache import SECTIONS, ArrayCache, build_once, key_of
 from plant_models.data.cache_seals import files_of
 from plant_models.data.digests import file_digest, file_digests
-from plant_models.data.sources import read_source, unzip
+from plant_models.data.sources import read_source
 from plant_models.files import files_under
 
 
@@ -117,6 +117,5 @@ def test_every_path_fits_windows_limit(own_cache, tmp_path, monkeypatch):
     member = "rust/" + "x" * 144 + ".png"
     archive = shutil.make_archive(tmp_path / "leaves", "zip", write_photos(tmp_path / "leaves", [member]))
     for _ in range(2):  # the second time replaces a damaged entry
-        root = build_once(f"unpacked/{key_of(archive)}", lambda folder: unzip(archive, folder))
-        flip_last_byte(root / member)
+        flip_last_byte(read_source(archive).root / member)
     assert len(member) == 153 and max(lengths) == room

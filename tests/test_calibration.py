@@ -17,7 +17,7 @@ from sklearn.metrics import log_loss
 import plant_models
 from plant_models import reasons
 from plant_models.data.quality import photo_quality
-from plant_models.evaluation.limits import Scored, fit_calibration, fit_temperature
+from plant_models.evaluation.limits import Scored, fit_calibration, fit_temperature, measures_of
 from plant_models.evaluation.reliability import calibration_error, unscaled
 from plant_models.tasks import SingleLabel
 
@@ -44,14 +44,24 @@ def scored(seed, count=900, shift=0.0, margin=9.0):
 def with_views(seed, margin=9.0):
     (photos, labels), (views, _) = scored(seed), scored(seed + 1, shift=np.linspace(-3, 3, 900)[:, None], margin=margin)
     outputs = {name: np.concatenate([photos[name], views[name]]) for name in photos}
-    return Scored(outputs, np.tile(labels, 2), np.arange(1800) >= 900)
+    rows = {"label": np.tile(labels, 2).astype(str), "source": "one", "view": np.repeat(["", "field"], 900)}
+    return Scored(outputs, pd.DataFrame(rows))
+
+
+def calibrated(known, held_out, blurred, metric, trained_on_views):
+    measures = measures_of(task := SingleLabel(list("012")), known, metric)
+    return fit_calibration(
+        task, measures, known.measured(measures), held_out.measured(measures), blurred, trained_on_views
+    )
+
+
+def temperature_of(logits, labels):
+    return fit_temperature(SingleLabel(list("012")[: logits.shape[1]]), logits, labels.astype(str))
 
 
 @pytest.fixture(scope="module")
 def calibration():
-    return fit_calibration(
-        SingleLabel(list("abc")), with_views(0), with_views(2), np.full((5, 2), 0.03), "cosine", True
-    )
+    return calibrated(with_views(0), with_views(2), np.full((5, 2), 0.03), "cosine", True)
 
 
 def reasons_for(calibration, outputs):
@@ -62,13 +72,13 @@ def reasons_for(calibration, outputs):
 def test_the_temperature_is_the_one_that_made_the_logits(factor):
     logits, labels = overconfident(4000, factor)
     best = minimize_scalar(lambda t: log_loss(labels, softmax(logits / t)), bounds=(0.1, 9)).x
-    assert fit_temperature(logits, labels) == pytest.approx(best, rel=0.01) == pytest.approx(factor, rel=0.06)
+    assert temperature_of(logits, labels) == pytest.approx(best, rel=0.01) == pytest.approx(factor, rel=0.06)
     np.testing.assert_allclose(unscaled(softmax(logits / best), best), softmax(logits), atol=1e-9)
 
 
 def test_a_few_faultless_photos_do_not_give_certainty():
     logits = 20 * np.eye(2)[labels := np.arange(8) % 2]
-    assert softmax(logits / fit_temperature(logits, labels)).max() == pytest.approx(0.9, abs=0.01)
+    assert softmax(logits / temperature_of(logits, labels)).max() == pytest.approx(0.9, abs=0.01)
 
 
 def test_the_calibration_error_is_scikit_learns_curve_weighted_by_its_bins():
@@ -92,10 +102,8 @@ def test_the_distance_is_the_cosine_distance_to_the_nearest_prototype(calibratio
 
 def test_or_mahalanobiss_to_the_nearest_class():
     known, (outputs, _) = with_views(0), scored(5, 30)
-    measure = (
-        fit_calibration(SingleLabel(list("abc")), known, with_views(2), None, "mahalanobis", True).checks[0].measure
-    )
-    features, classes = known.outputs["features"], known.labels
+    measure = calibrated(known, with_views(2), None, "mahalanobis", True).checks[0].measure
+    features, classes = known.outputs["features"], known.labels.astype(int)
     centres = np.stack([features[classes == index].mean(axis=0) for index in range(3)])
     covariance = np.cov((features - centres[classes]).T, bias=True) + 0.05 * np.diag(measure.deviation**2)
     expected = cdist(outputs["features"], centres, "mahalanobis", VI=np.linalg.inv(covariance)).min(axis=1) ** 2
@@ -110,7 +118,7 @@ def test_or_mahalanobiss_to_the_nearest_class():
         ({"features": 2 * np.eye(8)[4]}, 0.8, reasons.NEW_CONDITIONS),
         ({"features": 2 * np.eye(8)[4]}, 0.97, ""),
         ({"features": 9 * np.eye(8)[7]}, 0.999, reasons.NOT_THIS_CROP),
-        ({"embedding": 2 * np.eye(8)[6]}, 0.8, reasons.UNKNOWN_DISEASE),
+        ({"embedding": 0.4, "scale": True}, 0.8, reasons.UNKNOWN_DISEASE),
         ({"quality": np.array([0.65, 0.65]), "scale": True}, 0.999, ""),
         ({"quality": np.array([0.1, 1]), "scale": True}, 0.999, reasons.TOO_DARK),
         ({"quality": np.array([1, 0.1]), "scale": True}, 0.999, reasons.TOO_BLURRED),
@@ -131,14 +139,12 @@ def test_few_new_photos_of_the_same_kind_are_unsure(calibration):
 
 
 def test_a_model_that_is_sure_and_wrong_on_views_answers_nothing_under_new_conditions():
-    calibration = fit_calibration(
-        SingleLabel(list("abc")), with_views(0), with_views(2, margin=-30.0), None, "cosine", True
-    )
+    calibration = calibrated(with_views(0), with_views(2, margin=-30.0), None, "cosine", True)
     assert (reasons_for(calibration, scored(5, shift=2)[0]) == reasons.NEW_CONDITIONS).mean() > 0.9
 
 
 def test_confidence_never_lets_a_new_scene_pass_for_a_model_that_was_not_trained_on_views():
-    calibration = fit_calibration(SingleLabel(list("abc")), with_views(0), with_views(2), None, "cosine", False)
+    calibration = calibrated(with_views(0), with_views(2), None, "cosine", False)
     assert calibration.postprocess(scored(5, shift=2, margin=99.0)[0])["unsure"].all()
     assert calibration.postprocess(scored(5)[0])["unsure"].mean() < 0.06
 

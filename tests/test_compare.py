@@ -60,7 +60,7 @@ def test_two_runs_are_scored_and_tested_on_the_photos_that_they_share(tmp_path):
     }
     assert done.summary.loc[0, list(expected)].to_dict() == pytest.approx(expected)
     assert f"p = {stats.ttest_rel(one['correct'], other['correct']).pvalue:.2g})" in done.verdict
-    assert re.match("RMSProp did best on validation, then SGD.*does not cover the seed.*Only the 33", done.verdict)
+    assert re.match("RMSProp did best on validation, then SGD.*trained only once.*Only the 33", done.verdict)
 
 
 def test_seeds_are_one_row_and_the_command_needs_no_tensorflow(tmp_path):

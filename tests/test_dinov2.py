@@ -9,7 +9,7 @@ from scipy.special import softmax
 
 import plant_models
 from plant_models import PlantModelsError
-from plant_models.architectures.dinov2 import ContextNoise, dinov2
+from plant_models.architectures.dinov2 import PatchScores, dinov2
 from plant_models.class_roles import crops_of, healthy_classes
 from plant_models.data.photos import read_photo
 from plant_models.data.preprocessing import resize
@@ -78,10 +78,13 @@ def test_its_model_file_opens_in_keras_alone(dino_run):
 
 
 def test_only_training_mixes_the_photos_of_a_batch():
-    evidence = np.random.default_rng(0).normal(size=(3, 4, 2)).astype(np.float32)
-    np.testing.assert_array_equal(ContextNoise()(evidence), evidence)
-    shift = evidence[2].mean(axis=0) - evidence[1].mean(axis=0)
-    np.testing.assert_allclose(ContextNoise()(evidence, training=True)[0], evidence[0] + shift, atol=1e-6)
+    tokens, layer = np.random.default_rng(0).normal(size=(3, 5, 6)).astype(np.float32), PatchScores(2)
+    mixed, plain = layer(tokens, training=True), np.asarray(layer(tokens))
+    kernel, bias, mean, variance = layer.get_weights()
+    np.testing.assert_allclose(
+        plain, 0.035 * (tokens[:, 1:] - mean) / np.sqrt(variance + 1e-3) @ kernel + bias, atol=1e-8
+    )
+    np.testing.assert_allclose(mixed[0], plain[0] + 0.4 * (plain[2] - plain[1]).mean(axis=0), atol=1e-8)
 
 
 @pytest.mark.parametrize(

@@ -145,7 +145,7 @@ def test_a_stored_run_recognises_copies_of_its_photos(tmp_path, monkeypatch, mes
     saved = {"digests": own.table["digest"].to_numpy("S64"), "hashes": own.hashes()[:, 0]}
     run = SimpleNamespace(
         data={"location": own.source.location},
-        table=lambda _: own.table[["path", "label"]].assign(split=["train", "train", "val", "test"]),
+        photos=own.table[["path", "label", "digest"]].assign(split=["train", "train", "val", "test"]),
         arrays=lambda _: saved,
     )
     monkeypatch.setenv("PLANT_MODELS_CACHE", str(tmp_path / "empty cache"))

@@ -57,7 +57,7 @@ def test_exif_orientation_is_applied(tmp_path, orientation, stored, name):
     ],
 )
 def test_ordinary_forms_give_the_same_picture(tmp_path, name, mode, options):
-    photos._set_up_pillow()
+    photos._pillow_formats()
     UPRIGHT.convert(mode).save(tmp_path / name, **options)
     assert list(photos_under(tmp_path)) == [tmp_path / name]
     assert distance(tmp_path / name) < 5
@@ -125,7 +125,7 @@ def test_a_bad_file_is_named_with_its_cause(tmp_path, damage, cause):
 
 
 def test_heic_without_its_extra_names_the_extra(tmp_path, monkeypatch):
-    photos._set_up_pillow()
+    photos._pillow_formats()
     monkeypatch.setattr(photos, "find_spec", lambda name: None)
     (tmp_path / "a.heic").write_bytes(b"not readable without the plug-in")
     with pytest.raises(UnreadablePhoto, match="heic extra"):
@@ -192,3 +192,9 @@ for photo in prepared_photos(sorted(Path({str(tmp_path)!r}).iterdir()), Preproce
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True, env=environment)
     for line, error in zip(done.stdout.splitlines(), errors, strict=True):
         assert error in line and bool(error) == bool(line)
+
+
+def test_postscript_is_not_taken_for_a_photo(tmp_path):
+    picture(0).save(tmp_path / "leaf.jpg", "EPS")
+    with pytest.raises(UnreadablePhoto, match="not a"):
+        read_photo(tmp_path / "leaf.jpg")

@@ -82,7 +82,7 @@ def test_every_mistake_is_listed_as_text(rare):
 
 
 def test_cross_validation_and_sources_are_shown(rare):
-    assert "Every photo served as a test photo" in rare and re.search("last year 508.*this year 508", rare)
+    assert "(cross-validation)" in rare and re.search("last year 508.*this year 508", rare)
 
 
 def test_a_share_is_100_percent_only_if_nothing_is_missing():

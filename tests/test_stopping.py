@@ -12,7 +12,7 @@ from keras.callbacks import CSVLogger, EarlyStopping, LambdaCallback
 import plant_models
 from plant_models import PlantModelsError, Run
 
-SMALL = {"image_size": 8, "augmentation": "none", "figures": False}
+SMALL = {"image_size": 8, "augmentation": "none", "min_steps": 1, "figures": False}
 # Too low to change a float32 weight, so no epoch is better than the first.
 STUCK = {"learning_rate": 1e-30, "epochs": 6}
 

@@ -9,6 +9,7 @@ from conftest import picture
 
 import plant_models
 from plant_models import PlantModelsError, Run
+from plant_models.architectures.networks import architecture_of
 from plant_models.data.sources import read_source
 from plant_models.workflows.sweep_plan import plan_jobs, with_own_folders
 
@@ -16,13 +17,13 @@ GRAPH = {"recipe": "quick", "image_size": 32, "segments": 12}
 
 
 def change_the_split(monkeypatch):
-    for name in ("train", "sweep"):
+    for name, function in (("train", "plan_split"), ("sweep", "split_dataset")):
         module = import_module(f"plant_models.workflows.{name}")
 
-        def other(dataset, settings, split=module.split_dataset):
-            return split(dataset, replace(settings, split_seed=settings.split_seed + 7))
+        def other(dataset, settings, split=getattr(module, function), **earlier):  # noqa: B008
+            return split(dataset, replace(settings, split_seed=settings.split_seed + 7), **earlier)
 
-        monkeypatch.setattr(module, "split_dataset", other)
+        monkeypatch.setattr(module, function, other)
 
 
 def test_a_run_of_release_0_3_is_shown_or_resumed_on_its_own_split(format_1, tmp_path, monkeypatch):
@@ -56,6 +57,10 @@ def test_a_run_of_release_0_3_is_shown_or_resumed_on_its_own_split(format_1, tmp
 def test_runs_added_to_a_sweep_of_release_0_3_share_its_split(format_1, tmp_path, monkeypatch):
     change_the_split(monkeypatch)
     folder = shutil.copytree(format_1 / "sweep", tmp_path / "sweep")
+    with pytest.raises(PlantModelsError, match="earlier form of the quick recipe"):
+        plant_models.sweep(format_1 / "leaves", folder, "gcn", seeds=2, epochs=1, **GRAPH)
+    for name in ("min_steps", "class_weight"):
+        monkeypatch.delitem(architecture_of("gcn").recipes["quick"], name)
     done = plant_models.sweep(format_1 / "leaves", folder, "gcn", seeds=2, epochs=1, **GRAPH)
     assert list(done.results["status"]) == ["ok", "ok"]
     assert len({file.read_bytes() for file in folder.glob("runs/*/split.csv")}) == 1

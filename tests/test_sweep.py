@@ -81,8 +81,9 @@ def test_photos_are_decoded_once_and_frozen_features_computed_once(leaves, tmp_p
         leaves / "photos", tmp_path / "sweep", vary={"optimizer": ["sgd", "nadam"]}, seeds=1, **options
     )
     assert len(decoded) == 48
-    assert stored.count("features") == len(done.run(done.results["run"][0]).table("split").query("split != 'test'"))
-    assert "One seed cannot show" in done.verdict
+    # Of every photo and view but the test photos, which go through the whole network.
+    assert stored.count("features") == stored.count("image") - len(done.run(done.results["run"][0]).photos_in("test"))
+    assert "trained only once" in done.verdict
 
 
 def test_the_paired_test_is_students_where_one_source_of_error_is_absent():

@@ -105,7 +105,7 @@ def test_the_gpu_recipe_compiles_under_xla_with_mixed_precision(leaves):
 @pytest.mark.parametrize(
     ("model", "options", "stop_after"),
     [
-        ("gcn", {"image_size": 32, "epochs": 3}, 2),
+        ("gcn", {"image_size": 32, "epochs": 3, "min_steps": 1}, 2),
         ("plantxvit", FROZEN | {"image_size": 20, "blocks": 1, "epochs": 3, "unfrozen_epochs": 1}, 1),
     ],
 )

@@ -6,17 +6,19 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import keras
+import numpy as np
 
 from plant_models.settings import SETTINGS, Settings
 from plant_models.spec import ModelSpec, Pretrained
 
 # The settings that differ from the defaults of `Settings` and of the builder.
 Recipe = Mapping[str, Any]
+Weights = dict[str, list[np.ndarray]]  # by layer
 
 # What our own recipes share.
 TUNED: dict[str, Any] = {
     "schedule": "cosine", "weight_decay": 0.05, "label_smoothing": 0.05, "clip_norm": 1.0, "momentum": 0.9,
-    "monitor": "val_loss",
+    "monitor": "val_loss", "min_steps": 20, "class_weight": "partial",
 }  # fmt: skip
 
 
@@ -35,8 +37,9 @@ class Architecture:
     Args:
         build: From `class_count` to a network that gives logits. Its other arguments are settings or `class_names`.
         describe: The spec of a network that `build` made.
-        build_kept: Builds the network to keep, where that only lacks layers that training needs.
         reparameterise: From a trained network to the one to keep, which computes the same.
+        restore: The reverse, for training on: from the kept model's weights, the network to train and a few
+            pictures, to the weights of each of that network's layers that has any.
         adjust: Fills in the settings that follow from others.
     """
 
@@ -44,8 +47,8 @@ class Architecture:
     describe: Callable[[keras.Model, Settings], ModelSpec]
     recipes: Mapping[str, Recipe]
     backbone: Backbone | None = None
-    build_kept: Callable[..., keras.Model] | None = None
     reparameterise: Callable[[keras.Model, Settings], keras.Model] | None = None
+    restore: Callable[[Weights, keras.Model, Any], list[list[np.ndarray]]] | None = None
     adjust: Callable[[Settings], dict[str, Any]] = field(default=lambda settings: {})
     smallest_image: int = 32
     name: str = ""

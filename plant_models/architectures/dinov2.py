@@ -5,39 +5,80 @@ included. This head can only score patches, so it carries over far better to oth
 """
 
 from collections.abc import Sequence
-from functools import partial
+from typing import Any
 
 import keras
 import numpy as np
 from keras import layers, ops
 
 from plant_models.architectures import dinov2_backbone
-from plant_models.architectures.architecture import TUNED, Architecture, Backbone
+from plant_models.architectures.architecture import TUNED, Architecture, Backbone, Weights
 from plant_models.architectures.layers import Tensor
 from plant_models.class_roles import crops_of, healthy_classes
 from plant_models.settings import Settings
 from plant_models.spec import ModelSpec
+from plant_models.tasks import Grade, SingleLabel
 
 TOKENS = "tokens"
 # A class's logit is the mean of three means: of its best 64th, 16th and quarter of the patches.
 _POOLED_SHARES = (1 / 64, 1 / 16, 1 / 4)
 # With small inputs and a high rate, the biases learn as fast as the many weights do together.
-_INPUT_SCALE = 0.05
+_INPUT_SCALE = 0.035
+_EPSILON, _MOMENTUM = 1e-3, 0.9
+_CONTEXT_NOISE = 0.4
+# For grades: training starts from a twentieth of each patch diseased, and from steep steps between the grades.
+_START_LOG_AREA, _START_SLOPE, _AREA_SCALE = -3.0, 4.0, 0.15
 _FLOAT = {"dtype": "float32"}
 
 
-@keras.saving.register_keras_serializable("plant_models")
-class ContextNoise(layers.Layer):
-    """In training, adds to all of a photo's patches the difference between two other photos' mean evidence.
+@ops.custom_gradient
+def _thin_product(rows: Tensor, kernel: Tensor) -> Tensor:
+    """For a kernel of a few columns. On a CPU, its gradient takes a seventh of the time when it is found transposed."""
 
-    Whatever covers a whole photo, such as its light, then counts as noise, and a lesion does not.
+    def gradients(upstream: Tensor) -> tuple[Tensor, Tensor]:
+        return ops.matmul(upstream, ops.transpose(kernel)), ops.transpose(ops.matmul(ops.transpose(upstream), rows))
+
+    return ops.matmul(rows, kernel), gradients
+
+
+@keras.saving.register_keras_serializable("plant_models")
+class PatchScores(layers.Layer):
+    """A batch norm and a dense layer on the patches, in the form that trains. `_plain_scores` is the kept form.
+
+    The norm is applied to the kernel and not to the far larger tokens, which makes a step several times as fast.
+    In training, each photo's scores are shifted by the difference between two other photos' mean scores. Whatever
+    covers a whole photo, such as its light, then counts as noise, and a lesion does not.
     """
 
-    def call(self, evidence: Tensor, training: bool = False) -> Tensor:
+    def __init__(self, units: int, noise: float = _CONTEXT_NOISE, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.units, self.noise = units, noise
+
+    def build(self, input_shape: tuple[int, ...]) -> None:
+        width, start = input_shape[-1], keras.initializers.RandomNormal(stddev=1e-3)
+        self.kernel = self.add_weight(name="kernel", shape=(width, self.units), initializer=start)
+        self.bias = self.add_weight(name="bias", shape=(self.units,), initializer="zeros")
+        self.mean = self.add_weight(name="moving_mean", shape=(width,), initializer="zeros", trainable=False)
+        self.variance = self.add_weight(name="moving_variance", shape=(width,), initializer="ones", trainable=False)
+
+    def call(self, tokens: Tensor, training: bool = False) -> Tensor:
+        if training:
+            # A few patches from all over the photo are enough.
+            some = ops.reshape(ops.take(tokens, np.arange(1, tokens.shape[1], 37), axis=1), (-1, tokens.shape[-1]))
+            mean, variance = ops.moments(ops.stop_gradient(some), 0)
+            self.mean.assign(_MOMENTUM * self.mean + (1 - _MOMENTUM) * mean)
+            self.variance.assign(_MOMENTUM * self.variance + (1 - _MOMENTUM) * variance)
+        kernel = self.kernel * ops.expand_dims(_INPUT_SCALE * ops.rsqrt(self.variance + _EPSILON), -1)
+        rows = _thin_product(ops.reshape(tokens, (-1, tokens.shape[-1])), kernel)
+        scores = ops.reshape(rows, (-1, tokens.shape[1], self.units))[:, 1:]
+        scores += self.bias - ops.sum(ops.expand_dims(self.mean, -1) * kernel, axis=0)
         if not training:
-            return evidence
-        means = ops.mean(evidence, axis=1, keepdims=True)
-        return evidence + ops.roll(means, 1, axis=0) - ops.roll(means, 2, axis=0)
+            return scores
+        means = self.noise * ops.mean(scores, axis=1, keepdims=True)
+        return scores + ops.roll(means, 1, axis=0) - ops.roll(means, 2, axis=0)
+
+    def compute_output_shape(self, input_shape: tuple[int, ...]) -> tuple[int, ...]:
+        return input_shape[0], input_shape[1] - 1, self.units
 
 
 def dinov2(
@@ -46,14 +87,15 @@ def dinov2(
     backbone: str = "base",
     blocks: int = 12,
     healthy: str = "auto",
+    task: str = SingleLabel.name,
     class_names: Sequence[str] = (),
-    context_noise: bool = True,
 ) -> keras.Model:
     """
     Args:
         backbone: "small" or "base".
         blocks: How many of its 12 blocks to use. The head reads the last, and the one three quarters of the way up.
         healthy: The healthy classes, where `class_names` do not show them. Without any, every class has patches.
+        task: For "grade", the head adds up a diseased area in place of looking for the best patches.
     """
     image = keras.Input((image_size, image_size, 3), name="image")
     outputs = dinov2_backbone.block_outputs(image, backbone, blocks)
@@ -63,46 +105,87 @@ def dinov2(
     ]
     tokens = layers.Concatenate(name=TOKENS, **_FLOAT)(read)
     names = list(class_names) or [str(index) for index in range(class_count)]
-    logits = _evidence_head(tokens, names, healthy_classes(names, healthy), context_noise)
-    return keras.Model(image, logits, name="dinov2")
+    well = [] if task == Grade.name else healthy_classes(names, healthy)
+    # Several healthy classes can be told apart only by the whole photo, which then names the crop.
+    # Otherwise the crop counts for nothing, and the class token only serves `unsure`.
+    crops = crops_of(names, well) if len(well) > 1 else [0] * class_count
+    members = np.eye(max(crops) + 1)[crops].T * (len(well) > 1)
+    # A grade does depend on what covers the whole leaf.
+    units, noise = (1, 0.0) if task == Grade.name else (class_count, _CONTEXT_NOISE)
+    scores = PatchScores(units, noise, name="scores", **_FLOAT)(tokens)
+    return keras.Model(
+        image, _head(tokens, scores, [float(name not in well) for name in names], members), name="dinov2"
+    )
 
 
-def _evidence_head(tokens: Tensor, classes: list[str], healthy: list[str], context_noise: bool) -> Tensor:
-    count = tokens.shape[1] - 1
-    patches = _standardised(layers.Cropping1D((1, 0), name="patches", **_FLOAT)(tokens), "patch")
-    x = layers.Dense(
-        len(classes), kernel_initializer=keras.initializers.RandomNormal(stddev=1e-3), name="scores", **_FLOAT
-    )(patches)
-    x = ContextNoise(name="context_noise", **_FLOAT)(x) if context_noise else x
-    has_patches = [float(name not in healthy) for name in classes]
-    evidence = layers.Rescaling(has_patches, name="evidence", **_FLOAT)(x)
-    sizes = [max(round(share * count), 1) for share in _POOLED_SHARES]
+def _head(tokens: Tensor, scores: Tensor, has_patches: list[float], members: np.ndarray) -> Tensor:
+    """`scores` has a column for each class, or one for all grades. `members` is (crop, class)."""
+    evidence = layers.Rescaling(has_patches, name="evidence", **_FLOAT)
+    if scores.shape[-1] < len(has_patches):
+        pooled = _by_area(evidence(layers.Concatenate(name="for_each_grade", **_FLOAT)([scores] * len(has_patches))))
+    else:
+        pooled = _by_best_patches(evidence(scores))
+    return layers.Add(name="logits", **_FLOAT)([pooled, _by_crop(tokens, members)])
+
+
+def _by_best_patches(evidence: Tensor) -> Tensor:
+    sizes = [max(round(share * evidence.shape[1]), 1) for share in _POOLED_SHARES]
     best, _ = ops.top_k(layers.Permute((2, 1), name="by_class", **_FLOAT)(evidence), max(sizes))
     weights = np.mean([(np.arange(max(sizes)) < size) / size for size in sizes], axis=0)
-    logits = ops.sum(layers.Rescaling(weights.tolist(), name="rank_weights", **_FLOAT)(best), axis=-1)
+    return ops.sum(layers.Rescaling(weights.tolist(), name="rank_weights", **_FLOAT)(best), axis=-1)
 
+
+def _by_area(evidence: Tensor) -> Tensor:
+    """A patch's score says how much of it is diseased. The logits are lines in the log of the whole area."""
+    area = ops.mean(ops.sigmoid(evidence + _START_LOG_AREA), axis=(1, 2))
+    level = ops.expand_dims(_AREA_SCALE * (ops.log(area + 1e-6) - _START_LOG_AREA), -1)
+    grades = layers.Dense(count := evidence.shape[-1], name="grades", **_FLOAT)
+    logits = grades(level)
+    grades.kernel.assign(_START_SLOPE / _AREA_SCALE * (np.arange(count)[None] - (count - 1) / 2))
+    return logits
+
+
+def _by_crop(tokens: Tensor, members: np.ndarray) -> Tensor:
     # The class token, as the last block left it.
     first = layers.Reshape((2, -1), name="first_by_block", **_FLOAT)(
-        layers.Cropping1D((0, count), name="first_token", **_FLOAT)(tokens)
+        layers.Cropping1D((0, tokens.shape[1] - 1), name="first_token", **_FLOAT)(tokens)
     )
     whole = layers.Flatten(name="class_token", **_FLOAT)(
         layers.Cropping1D((1, 0), name="first_of_last", **_FLOAT)(first)
     )
-    # Several healthy classes can be told apart only by the whole photo, which then names the crop.
-    # Otherwise the crop counts for nothing, and the class token only serves `unsure`.
-    crops = crops_of(classes, healthy) if len(healthy) > 1 else [0] * len(classes)
-    crop = layers.Dense(max(crops) + 1, kernel_initializer="zeros", name="crop", **_FLOAT)(
-        _standardised(whole, "photo")
-    )
-    members = layers.Dense(len(classes), use_bias=False, trainable=False, name="classes_of_crop", **_FLOAT)
-    by_class = members(crop)
-    members.set_weights([np.eye(max(crops) + 1)[crops].T * (len(healthy) > 1)])
-    return layers.Add(name="logits", **_FLOAT)([logits, by_class])
+    crop = layers.Dense(len(members), kernel_initializer="zeros", name="crop", **_FLOAT)(_standardised(whole, "photo"))
+    spread = layers.Dense(members.shape[1], use_bias=False, trainable=False, name="classes_of_crop", **_FLOAT)
+    by_class = spread(crop)
+    spread.set_weights([members])
+    return by_class
 
 
 def _standardised(x: Tensor, name: str) -> Tensor:
-    x = layers.BatchNormalization(momentum=0.95, center=False, scale=False, name=f"{name}_norm", **_FLOAT)(x)
+    options = {"momentum": _MOMENTUM, "epsilon": _EPSILON, "center": False, "scale": False}
+    x = layers.BatchNormalization(name=f"{name}_norm", **options, **_FLOAT)(x)
     return layers.Rescaling(_INPUT_SCALE, name=f"{name}_scale", **_FLOAT)(x)
+
+
+def _plain_scores(trained: keras.Model, settings: Settings) -> keras.Model:
+    """The same function from Keras's own layers. It shares its backbone with `trained`."""
+    tokens, fused = trained.get_layer(TOKENS).output, trained.get_layer("scores")
+    patches = _standardised(layers.Cropping1D((1, 0), name="patches", **_FLOAT)(tokens), "patch")
+    scores = layers.Dense(fused.units, name="scores", **_FLOAT)(patches)
+    (members,) = trained.get_layer("classes_of_crop").get_weights()
+    logits = _head(tokens, scores, trained.get_layer("evidence").scale, members)
+    model = keras.Model(trained.input, logits, name="dinov2")
+    for layer in (layer for layer in model.layers if layer.name in ("photo_norm", "crop", "grades")):
+        layer.set_weights(trained.get_layer(layer.name).get_weights())
+    model.get_layer("scores").set_weights(fused.get_weights()[:2])
+    model.get_layer("patch_norm").set_weights(fused.get_weights()[2:])
+    return model
+
+
+def _fused_scores(kept: Weights, network: keras.Model, photos: Any) -> list[list[np.ndarray]]:
+    """The crops are learnt afresh, since there may be others now."""
+    weights = kept | {name: network.get_layer(name).get_weights() for name in ("crop", "classes_of_crop")}
+    weights["scores"] = kept["scores"] + kept["patch_norm"]
+    return [weights[layer.name] for layer in network.layers if layer.weights]
 
 
 def _describe(model: keras.Model, settings: Settings) -> ModelSpec:
@@ -115,16 +198,17 @@ def _describe(model: keras.Model, settings: Settings) -> ModelSpec:
         default_method="evidence",
         patch_pixels=dinov2_backbone.PATCH,
         cached_layer=TOKENS,
+        slow_backbone=True,
+        classifier_layer="grades" if settings.task == Grade.name else "scores",
     )
 
 
 _TUNED = TUNED | {
-    "class_weight": "balanced",
     "learning_rate": 0.2,
     "batch_size": 16,
-    "min_steps": 100,
+    "min_steps": 60,
     "clip_norm": None,
-    "weight_decay": 0.15,
+    "weight_decay": 0.07,
 }
 DINOV2 = Architecture(
     build=dinov2,
@@ -134,7 +218,8 @@ DINOV2 = Architecture(
         dinov2_backbone.load_weights,
         dinov2_backbone.is_pretrained,
     ),
-    build_kept=partial(dinov2, context_noise=False),
+    reparameterise=_plain_scores,
+    restore=_fused_scores,
     recipes={
         "quick": _TUNED | {"epochs": 5, "frozen_through": TOKENS, "views": 480},
         "full": _TUNED | {"epochs": 10, "augmentation": "field", "backbone_lr_multiplier": 2e-5},

@@ -58,10 +58,14 @@ def finish_network(
 ) -> keras.Model:
     """The float32 model to keep, whatever form and precision it was trained in."""
     with _precision("float32"):
-        kept = replace(architecture, build=architecture.build_kept or architecture.build)
-        model = kept.network(settings, trained.output.shape[-1], class_names)
+        model = architecture.network(settings, trained.output.shape[-1], class_names)
         model.set_weights(trained.get_weights())
-        return architecture.reparameterise(model, settings) if architecture.reparameterise else model
+        return inference_form(architecture, settings, model)
+
+
+def inference_form(architecture: Architecture, settings: Settings, network: keras.Model) -> keras.Model:
+    """It may be `network` itself, or share layers with it."""
+    return architecture.reparameterise(network, settings) if architecture.reparameterise else network
 
 
 def load_network(file: Path, model: str) -> keras.Model:
@@ -81,12 +85,14 @@ def load_network(file: Path, model: str) -> keras.Model:
 def with_features(model: keras.Model, spec: ModelSpec) -> Callable[[Mapping[str, Any]], dict[str, Any]]:
     """From a batch's tensors to its `Outputs`. A batch may bring the spec's `cached_layer` along, as `features`."""
     graph = LayerGraph(model)
+    cached = graph.named.get(str(spec.cached_layer))
+    skipped = {id(step) for step in graph.steps[: list(map(id, graph.steps)).index(id(cached)) + 1]} if cached else ()
 
     def outputs(batch: Mapping[str, Any]) -> dict[str, Any]:
         def run(step: Step, inputs: list[Any]) -> Any:
-            # Compiling then drops every layer before it.
-            known = "features" in batch and step is graph.named[str(spec.cached_layer)]
-            return ops.cast(batch["features"], "float32") if known else step.apply(inputs)
+            if "features" in batch and id(step) in skipped:
+                return ops.cast(batch["features"], "float32") if step is cached else None
+            return step.apply(inputs)
 
         return outputs_in(graph, graph.forward(inputs_for(model, batch), run), spec)
 

@@ -8,7 +8,7 @@ import numpy as np
 from keras import layers
 
 from plant_models.architectures import vgg16
-from plant_models.architectures.architecture import TUNED, Architecture
+from plant_models.architectures.architecture import TUNED, Architecture, Weights
 from plant_models.architectures.layers import (
     Tensor,
     add_positions,
@@ -109,7 +109,7 @@ def reparameterise(trained: keras.Model, settings: Settings) -> keras.Model:
     return model
 
 
-def _untie_patches(learned: dict[str, list[np.ndarray]], epsilon: float, shape: tuple[int, ...]) -> None:
+def _untie_patches(learned: Weights, epsilon: float, shape: tuple[int, ...]) -> None:
     gamma, beta, mean, variance = learned["patch_norm"]
     projection, bias = learned["patch_projection"]
     gain = gamma / np.sqrt(variance + epsilon)
@@ -117,6 +117,25 @@ def _untie_patches(learned: dict[str, list[np.ndarray]], epsilon: float, shape: 
     learned["patches"] = [kernel, bias + (beta - mean * gain) @ projection]
     for branch in "abcd":
         learned[f"inception_{branch}1"][0] = learned[f"inception_{branch}1"][0] * _STEM_SCALE
+
+
+def _tie_patches(kept: Weights, network: keras.Model, photos: np.ndarray) -> list[list[np.ndarray]]:
+    """The reverse of `_untie_patches`, with a norm that suits `photos`."""
+    if not any(layer.name == "patch_norm" for layer in network.layers):
+        return list(kept.values())
+    weights = dict(kept)
+    for name in (f"inception_{branch}1" for branch in "abcd"):
+        weights[name] = [kept[name][0] / _STEM_SCALE, kept[name][1]]
+    stem = keras.Model(network.input, network.get_layer("patch_means").output)
+    for layer in (layer for layer in stem.layers if layer.weights):
+        layer.set_weights(weights[layer.name])
+    means = keras.ops.convert_to_numpy(keras.ops.cast(stem(photos), "float32"))
+    mean, variance = means.mean(axis=(0, 1, 2)), means.var(axis=(0, 1, 2))
+    projection, bias = kept["patches"][0].sum(axis=(0, 1)), kept["patches"][1]
+    deviation = np.sqrt(variance + network.get_layer("patch_norm").epsilon)
+    weights["patch_norm"] = [np.ones_like(mean), np.zeros_like(mean), mean, variance]
+    weights["patch_projection"] = [deviation[:, None] * projection, bias + mean @ projection]
+    return [weights.get(layer.name, layer.get_weights()) for layer in network.layers if layer.weights]
 
 
 def _adjust(settings: Settings) -> dict[str, Any]:
@@ -138,6 +157,7 @@ def _describe(model: keras.Model, settings: Settings) -> ModelSpec:
     return ModelSpec(
         heatmap_layer="inception",
         ood_layers=("block2_pool", "inception_c5", "patches", EMBEDDING_LAYER),
+        cached_layer="block2_pool",
         default_method="lrp-epsilon-gamma-box",
         attention_kind="rollout",
         attention_layers=attention_layers(model),
@@ -151,11 +171,13 @@ PLANTXVIT: Architecture = Architecture(
     describe=_describe,
     backbone=timm_backbone(vgg16.WEIGHTS, TIMM_MODULES),
     reparameterise=reparameterise,
+    restore=_tie_patches,
     adjust=_adjust,
     recipes={
         "paper": {"epochs": 40, "learning_rate": 1e-4, "batch_size": 16},
-        "quick": _TUNED | {"epochs": 15, "batch_size": 16, "frozen_through": "stem_scale", "augmentation": "crops"},
-        "full": _TUNED | {"epochs": 80, "batch_size": 32, "backbone_lr_multiplier": 0.1, "augmentation": "strong"},
+        "quick": _TUNED
+        | {"epochs": 8, "batch_size": 16, "frozen_through": "block2_pool", "augmentation": "crops", "views": 960},
+        "full": _TUNED | {"epochs": 80, "batch_size": 32, "backbone_lr_multiplier": 0.1, "augmentation": "field"},
     },
     smallest_image=16,
 )

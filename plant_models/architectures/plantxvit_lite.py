@@ -6,9 +6,10 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import keras
+import numpy as np
 from keras import layers, ops
 
-from plant_models.architectures.architecture import TUNED, Architecture
+from plant_models.architectures.architecture import TUNED, Architecture, Weights
 from plant_models.architectures.layers import (
     Tensor,
     attention_layers,
@@ -123,6 +124,19 @@ def fold_batch_norms(trained: keras.Model, settings: Settings) -> keras.Model:
     return model
 
 
+def _unfold_batch_norms(kept: Weights, network: keras.Model, photos: Any) -> list[list[np.ndarray]]:
+    """Each kernel gets the size that it starts with, for which the learning rate was chosen."""
+    weights = dict(kept)
+    for layer in (layer for layer in network.layers if isinstance(layer, NormedConv)):
+        (folded, bias), (start, _, _, mean, variance) = kept[layer.name], layer.get_weights()
+        axes = (0, 1, 2) if layer.filters else (0, 1, 3)
+        after, before = (np.sqrt((kernel**2).sum(axes, keepdims=True)) + 1e-6 for kernel in (folded, start))
+        gain = (after / before).ravel()
+        gamma = gain * np.sqrt(variance + _NORM_EPSILON)
+        weights[layer.name] = [np.flip(folded, (0, 1)) * before / after, gamma, bias + mean * gain, mean, variance]
+    return list(weights.values())
+
+
 def plantxvit_lite(
     class_count: int,
     image_size: int = 224,
@@ -182,6 +196,7 @@ PLANTXVIT_LITE: Architecture = Architecture(
     describe=_describe,
     backbone=timm_backbone(_WEIGHTS, TIMM_MODULES),
     reparameterise=fold_batch_norms,
+    restore=_unfold_batch_norms,
     recipes={
         # On a CPU, depthwise convolutions are slower in bfloat16.
         "quick": _TUNED | {"epochs": 12, "frozen_through": "block2_2_add", "precision": "float32"},

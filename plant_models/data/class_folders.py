@@ -64,7 +64,8 @@ def read_class_folders(folder: Path, options: DataOptions) -> tuple[pd.DataFrame
     ]
     if groups := sorted({group for _, _, group, _ in rows} - {""}):
         notes.append(
-            f"{folder}: the photos in each folder such as {groups[0]!r} stay on one side of the split. "
+            f"{folder}: the photos in each folder such as {groups[0]!r} "
+            "are kept together, so that none is tested after another was trained on. "
             f"To change that, say --group-column {NONE}."
         )
     return pd.DataFrame(rows, columns=COLUMNS, dtype=object), notes

@@ -37,7 +37,7 @@ def _compress(picture: Image.Image, quality: float) -> Image.Image:
 
 
 CORRUPTIONS = {
-    "blur": Corruption(_blur, (0.25, 0.5, 1), "Gaussian deviation, % of the side"),
+    "blur": Corruption(_blur, (0.25, 0.5, 1), "blur radius, % of the width"),
     "dim light": Corruption(_dim, (70, 50, 30), "brightness, %"),
     "colour cast": Corruption(_warm, (5, 10, 20), "red up and blue down, %"),
     "JPEG": Corruption(_compress, (60, 30, 10), "quality"),

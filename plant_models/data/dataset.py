@@ -14,11 +14,12 @@ from plant_models.data.groups import describe, description_store, with_groups
 from plant_models.data.photos import read_photo
 from plant_models.data.preprocessing import STANDARD_SIZE, decoding_size, prepare
 from plant_models.data.sources import Source
-from plant_models.data.splits import assign_splits
+from plant_models.data.splits import assign_splits, require_each_class
 from plant_models.errors import PlantModelsError, UnreadablePhoto
 from plant_models.inputs import GRAPH, Preprocessing
 from plant_models.parallel import parallel_map
 from plant_models.settings import Settings
+from plant_models.tasks import Task, task_for
 
 MAX_UNREADABLE_SHARE = 0.05
 # Raise this whenever reading or preparing gives other arrays than before.
@@ -27,7 +28,7 @@ _PREPARED_VERSION = 3
 
 @dataclass(frozen=True)
 class Dataset:
-    """The readable photos of a source. `table` adds `digest`, and the columns of `with_groups`."""
+    """The readable photos of a source. `table` adds `digest`, `source`, `fold` and the columns of `with_groups`."""
 
     source: Source
     table: pd.DataFrame
@@ -45,6 +46,9 @@ class Dataset:
         """Changes with any photo, label, group or part of the split, but not when the data is moved."""
         return key_of(self.table[["path", "digest", "label", "group", "split"]].to_numpy().tolist())
 
+    def task(self, settings: Settings) -> Task:
+        return task_for(settings.task, self.classes, settings.healthy, settings.grades)
+
     def hashes(self) -> np.ndarray:
         descriptions = description_store()
         return np.stack([descriptions.read(digest, "hash") for digest in self.table["digest"]])
@@ -59,6 +63,7 @@ def prepare_dataset(
     """Prepares the photos that the cache lacks. Unreadable ones are listed and left out."""
     store, descriptions = ArrayCache("prepared", _PREPARED_VERSION, preprocessing), description_store()
     table = source.table.assign(digest=file_digests(source.root, list(source.table["path"])))
+    table = table.assign(source=table.get("source", source.name), fold=0)
     missing = table[[digest not in store or digest not in descriptions for digest in table["digest"]]]
 
     def add(row: tuple[str, str]) -> str:
@@ -82,16 +87,29 @@ def prepare_dataset(
 
 
 def split_dataset(dataset: Dataset, settings: Settings) -> Dataset:
+    """Into training, validation and test photos, however few there are."""
+    table = stratified(dataset, settings)
+    split = assign_splits(table, settings.split_seed, settings.folds, settings.fold)
+    require_each_class(table, split, settings.folds)
+    return with_split(dataset, split)
+
+
+def stratified(dataset: Dataset, settings: Settings) -> pd.DataFrame:
+    """The table, with what a split shares out evenly as its labels."""
     if len(dataset.classes) < 2:
         raise PlantModelsError(
             f"{dataset.source.location} has one class only, {dataset.classes[0]!r}. Training needs at least two: "
             "name the folder that holds a folder for each class."
         )
-    split = assign_splits(dataset.table, settings.split_seed, settings.folds, settings.fold)
-    table = dataset.table.assign(split=split)
+    return dataset.table.assign(label=dataset.task(settings).strata(dataset.table["label"]))
+
+
+def with_split(dataset: Dataset, split: pd.Series, **columns: pd.Series) -> Dataset:
+    """Without the photos that have no part, and the test photos that are copies of others."""
+    table = dataset.table.assign(split=split, **columns)
     # Only a split that the user gave can part near-duplicates.
     leaked = (split == "test") & table["copy"].isin(table["copy"][split.isin(["train", "val"])])
-    if leaked.sum() == (split == "test").sum():
+    if leaked.sum() == (split == "test").sum() and not table["fold"].any():
         raise PlantModelsError(
             f"Every test photo in {dataset.source.location} is a copy of a training or validation photo, so nothing "
             "is left to test the model on. Give other test photos, or remove them to have some chosen for you."
@@ -115,4 +133,4 @@ def _report_unreadable(errors: list[str], total: int, most: float) -> None:
             f"Mend or remove them:{listing}"
         )
     if errors:
-        log.warning(f"{len(errors)} photos cannot be read and are left out:{listing}")
+        log.warning(f"These photos cannot be read and are left out ({len(errors)}):{listing}")

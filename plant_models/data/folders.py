@@ -13,7 +13,7 @@ from plant_models.data.class_folders import are_diagnoses, photo_folders, read_c
 from plant_models.data.class_names import class_key
 from plant_models.data.headers import part_named, words
 from plant_models.data.label_files import LabelTable, merged, open_label_file, read_label_tables
-from plant_models.data.photo_files import is_hidden, photos_under
+from plant_models.data.photo_files import GUESSES_NOTE, is_hidden, photos_under
 from plant_models.data.photo_names import NamesNoPhotos, PhotoFinder
 from plant_models.data.split_columns import NONE
 from plant_models.errors import PlantModelsError, some
@@ -28,6 +28,11 @@ _MOST_ANNOTATION_FILES = 20  # more are a file for each photo
 def read_folder(folder: Path, options: DataOptions) -> pd.DataFrame:
     """A table of `file`, `label`, `group` and `split`."""
     children = photo_folders(folder)
+    if (folder / GUESSES_NOTE).exists() or not children and any(folder.glob(f"*/{GUESSES_NOTE}")):
+        raise PlantModelsError(
+            f"{folder} holds only a model's guesses, which are not labels. Move each photo that you have checked into "
+            "the folder of its class under 'checked', and name that folder."
+        )
     wrapped = len(children) == 1 and bool(photo_folders(children[0]))
     files = _label_files([folder, *([] if wrapped else children), *_table_folders(folder)])
     tables, unusable = _open(files, folder, options)
@@ -68,7 +73,13 @@ def read_label_file(file: Path, options: DataOptions) -> pd.DataFrame:
     """The same table from the one file that the user named."""
     if others := [other.name for other in _label_files([file.parent]) if other != file and _is_table(other)]:
         log.info(f"Only {file.name} is read, not {some(others)}. To use a split in several files, name their folder.")
-    return read_label_tables(open_label_file(file, PhotoFinder(photo_root(file)), options))
+    tables = open_label_file(file, PhotoFinder(photo_root(file)), options)
+    if "label_column" not in options and any(map(_holds_predictions, tables)):
+        raise PlantModelsError(
+            f"{file} holds a model's guesses, which are not labels. If you have checked them all, or the table has "
+            "labels of your own, name that column with --label-column."
+        )
+    return read_label_tables(tables)
 
 
 def photo_root(file: Path) -> Path:

@@ -11,6 +11,8 @@ HEIC_SUFFIXES = {".heic", ".heif"}
 PHOTO_SUFFIXES = HEIC_SUFFIXES | {
     ".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".tif", ".tiff", ".webp", ".bmp", ".avif", ".gif",
 }  # fmt: skip
+# It lies beside the folders of guesses that `predict --review` makes.
+GUESSES_NOTE = "THESE ARE ONLY GUESSES.txt"
 
 
 def is_hidden(name: str) -> bool:
@@ -23,9 +25,12 @@ def is_photo(name: str) -> bool:
 
 
 def photos_under(folder: Path, _above: tuple[Path, ...] = ()) -> Iterator[Path]:
-    """Every photo below `folder` in name order, but none of our own pictures. Links are followed, never in a circle."""
+    """Every photo below `folder` in name order, but none of our own pictures or guesses.
+
+    Links are followed, never in a circle.
+    """
     real = folder.resolve()
-    if real in _above or is_output_folder(folder):
+    if real in _above or is_output_folder(folder) or (folder / GUESSES_NOTE).exists():
         return
     ours = own_files(folder) | ({"sample", "unpacked"} if real == cache_folder().resolve() else set())
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):

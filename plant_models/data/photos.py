@@ -33,9 +33,8 @@ def read_photo(path: Path, needed: int | None = None) -> Image.Image:
     With `needed`, a large JPEG is decoded at a reduced scale that still leaves one and a half times
     that many pixels each way, which is several times faster. A very large picture of any format is reduced too.
     """
-    _set_up_pillow()
     try:
-        with Image.open(path) as image:
+        with Image.open(path, formats=_pillow_formats()) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
             # On HEIC, `draft` would swap in the embedded thumbnail.
@@ -60,7 +59,8 @@ def read_photo(path: Path, needed: int | None = None) -> Image.Image:
 
 
 @cache
-def _set_up_pillow() -> None:
+def _pillow_formats() -> list[str]:
+    """Sets Pillow up. It would hand PostScript, whatever the file's name, to another program to run."""
     # Pillow's own limit would refuse 200-megapixel phone photos.
     Image.MAX_IMAGE_PIXELS = MAX_PIXELS
     warnings.simplefilter("ignore", Image.DecompressionBombWarning)
@@ -68,6 +68,8 @@ def _set_up_pillow() -> None:
         import pillow_heif
 
         pillow_heif.register_heif_opener()
+    Image.init()
+    return [name for name in Image.ID if name != "EPS"]
 
 
 def _why_unidentified(path: Path) -> str:

@@ -25,8 +25,7 @@ def seen_by(run: Run, dataset: Dataset) -> np.ndarray:
 
     A run stores only each photo's name, digest and hash, so its photos come from the cache or from their folder.
     """
-    saved, table = run.arrays("photos"), run.table("split")
-    learned = table.assign(digest=saved["digests"].astype(str))[table["split"] != "test"]
+    learned = learned_photos(run)
     lost = _restore_descriptions(learned, run.data["location"])
     both = pd.concat([dataset.table, learned.assign(path="learned/" + learned["path"])], ignore_index=True)
 
@@ -41,8 +40,19 @@ def seen_by(run: Run, dataset: Dataset) -> np.ndarray:
             "copies are recognised by name and by rough likeness only, so cropped or tilted ones may be missed, and "
             "leaves that merely look alike may be left out."
         )
-        seen |= matches_any(dataset.hashes(), saved["hashes"][learned.index[learned["digest"].isin(lost)]])
+        seen |= matches_any(dataset.hashes(), np.stack(list(learned["hash"][learned["digest"].isin(lost)])))
     return seen
+
+
+def learned_photos(run: Run) -> pd.DataFrame:
+    """Its own but for the test part, and those of earlier runs and teachers and without labels. Adds `hash`."""
+    saved = run.arrays("photos")
+    own = run.photos.assign(hash=list(saved["hashes"]))
+    digests = saved.get("other_digests", np.array([])).astype(str)
+    others = pd.DataFrame(
+        {"path": digests, "label": "", "digest": digests, "hash": list(saved.get("other_hashes", []))}
+    )
+    return pd.concat([own[own["split"] != "test"], *([others] if len(others) else [])], ignore_index=True)
 
 
 def _restore_descriptions(photos: pd.DataFrame, location: str) -> set[str]:

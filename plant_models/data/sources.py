@@ -3,15 +3,17 @@
 import os
 import zipfile
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Unpack, cast
 
+import numpy as np
 import pandas as pd
 
 from plant_models.console import log
 from plant_models.data.annotations import LABEL_FILE_SUFFIXES
-from plant_models.data.cache import build_once
+from plant_models.data.cache import build_once, key_of
 from plant_models.data.class_names import class_key as class_key
 from plant_models.data.class_names import classes_of
 from plant_models.data.digests import file_digest, file_digests
@@ -50,13 +52,52 @@ def read_source(data: Data, **options: Unpack[DataOptions]) -> Source:
     table = table[table["label"] != ""].copy()
     if table.empty:
         raise PlantModelsError(f"{data} gives no photo a label. Fill in its label column.")
-    table["path"] = [os.path.relpath(file, root).replace(os.sep, "/") for file in table.pop("file")]
+    table["path"] = [_path_from(root, file) for file in table.pop("file")]
     if 0 < (ungrouped := (table["group"] == "").sum()) < len(table):
         log.warning(f"{ungrouped} photos have no group, so each counts as a group of its own. Fill in merged cells.")
     if "hold_out" in options:
         table = with_values(table, options["hold_out"], data)
     table = table.filter(["path", "label", "group", "split", HOLD_OUT]).sort_values("path", ignore_index=True)
     return Source(source_name(data), location, root, table)
+
+
+def read_sources(data: Data | Sequence[Data], **options: Unpack[DataOptions]) -> Source:
+    """One source or several as one, whose table then has `source`. It lies where the first does."""
+    first, *others = sources = [
+        read_source(each, **options) for each in ([data] if isinstance(data, str | Path | Source) else data)
+    ]
+    if not others:
+        return first
+    names = [each.name for each in sources]
+    if len(set(names)) < len(names):
+        names = [f"{number} {name}" for number, name in enumerate(names, 1)]
+    tables = (
+        each.table.assign(source=name, path=[_path_from(first.root, each.root / path) for path in each.table["path"]])
+        for name, each in zip(names, sources, strict=True)
+    )
+    table = pd.concat(tables, ignore_index=True)
+    if len(twice := table["path"][table["path"].duplicated()]):
+        raise PlantModelsError(f"{first.root / twice.iloc[0]} is in two of the sources. Name each photo only once.")
+    table["label"] = classes_of(table["label"], options.get("literal_labels", False))
+    return Source("+".join(each.name for each in sources), first.location, first.root, table)
+
+
+def unlabelled_source(photos: Sequence[Path]) -> Source:
+    root = Path(os.path.commonpath([os.path.dirname(os.path.abspath(photo)) for photo in photos]))
+    table = pd.DataFrame({"path": sorted(_path_from(root, photo) for photo in photos)})
+    return Source(root.name, str(root), root, table.assign(label="", group="", split=""))
+
+
+def source_weights(sources: pd.Series) -> np.ndarray:
+    """A weight for each photo, under which a source counts as the square root of its size. The largest has 1."""
+    sizes = sources.map(sources.value_counts()).to_numpy(float)
+    return np.sqrt(sizes.max() / sizes)
+
+
+def _path_from(root: Path, file: Path) -> str:
+    """On Windows there is no way from one drive to another."""
+    file = Path(os.path.abspath(file))
+    return (Path(os.path.relpath(file, root)) if file.drive == root.drive else file).as_posix()
 
 
 def source_name(data: str | Path) -> str:
@@ -80,7 +121,7 @@ def source_root(location: str) -> Path:
         raise PlantModelsError(f"{path} does not exist. Name a folder of photos, a label CSV, a zip, or 'sample'.")
     if path.suffix.lower() == ".zip":
         (known,) = file_digests(path, ["."])
-        return build_once(f"unpacked/{known or file_digest(path)}-utf8", lambda folder: unzip(path, folder))
+        return build_once(f"unpacked/{key_of(known or file_digest(path))}", lambda folder: unzip(path, folder))
     if path.suffix.lower() not in LABEL_FILE_SUFFIXES:
         raise PlantModelsError(f'{path} is not a folder, a label file or a zip. Unpack it, or save it as "CSV UTF-8".')
     return path.parent

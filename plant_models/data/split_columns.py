@@ -31,18 +31,20 @@ def group_column(table: Table, taken: Collection[str], wanted: str | None = None
     likely = [name for name in repeating if is_called(name, _GROUP)]
     if len(likely) == 1 and _identifies(table, likely[0]):
         log.info(
-            f"{table}: photos with the same {likely[0]!r} stay on one side of the split. "
+            f"{table}: photos with the same {likely[0]!r} are kept together, so that none is tested after "
+            "another was trained on. "
             f"To change that, use --group-column with another column, or with {NONE}."
         )
         return likely[0]
     if likely:
         raise PlantModelsError(
-            f"{table}: {some(map(repr, likely))} may name photos of one leaf, plant or field, which must stay on one "
-            f"side of the split. Pick the column with --group-column, or say --group-column {NONE}."
+            f"{table}: {some(map(repr, likely))} may name photos of one leaf, plant or field, which must not be "
+            "divided between training and testing. Pick the column with --group-column, "
+            f"or say --group-column {NONE}."
         )
     if repeating:
         log.warning(
-            f"{table}: photos with the same {repeating[0]!r} may fall on both sides of the split. To test on places "
+            f"{table}: photos with the same {repeating[0]!r} may be both trained and tested on. To test on places "
             f"that the model has not seen, add --group-column {repeating[0]!r}."
         )
     return None

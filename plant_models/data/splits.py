@@ -6,7 +6,7 @@ Exact shares cannot be had as well: every new test photo would then push an old 
 """
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,8 @@ from plant_models.errors import PlantModelsError, some
 
 SHARES = {"train": 0.7, "val": 0.1, "test": 0.2}
 SPLIT_WORDS = {"train": "training", "val": "validation", "test": "testing"}
+FOLDED = "folds"  # in place of a split, for photos that are cross-validated
+_FOLDS, FEWEST_GROUPS = 5, 3
 # A class's count in a split may stray by this many standard deviations, and by at most this much of its share.
 _DEVIATIONS = 2.0
 _MAX_STRAY = 0.5
@@ -103,12 +105,27 @@ def assign_splits(photos: pd.DataFrame, seed: int, folds: int = 0, fold: int = 0
     shares = {name: share for name, share in SHARES.items() if name == "train" or not (split == name).any()}
     pool = photos[split == "train"]
     split.loc[pool.index] = divide(pool, shares)
+    return split
 
-    for name in shares:
-        if lacking := sorted(set(photos["label"]) - set(photos["label"][split == name])):
+
+def assign_folds(photos: pd.DataFrame, seed: int) -> pd.Series:
+    """A fold from 1 for each row, with each source's classes spread evenly over them."""
+    if photos.empty:
+        return pd.Series(dtype=int)
+    shares = {str(fold): 1.0 for fold in range(1, _FOLDS + 1)}
+    strata = list(photos["source"] + "/" + photos["label"])
+    return pd.Series(stratified_group_split(strata, list(photos["anchor"]), shares, seed), photos.index).astype(int)
+
+
+def require_each_class(photos: pd.DataFrame, split: pd.Series, folds: int = 0, exempt: Collection[str] = ()) -> None:
+    """In each part that neither the user nor `folds` gave. Classes that an earlier run knew are `exempt`."""
+    groups = photos[split == FOLDED].groupby("label")["group"].nunique()
+    classes = set(photos["label"]) - set(exempt) - set(groups.index[groups >= FEWEST_GROUPS])
+    given = {"test"} if folds else set(photos["split"]) - {"train"}
+    for name in (name for name in reversed(SHARES) if name not in given):
+        if lacking := sorted(classes - set(photos["label"][split == name])):
             raise PlantModelsError(
                 f"There are too few photos of {some(map(repr, lacking))} to set any aside for {SPLIT_WORDS[name]}. "
-                f"Each class needs at least {len(shares)} separate photos, and copies of one photo, a burst or the "
+                f"Each class needs at least {FEWEST_GROUPS} separate photos, and copies of one photo, a burst or the "
                 "photos of one group count as one. Add photos, or remove the class."
             )
-    return split

@@ -12,7 +12,7 @@ from plant_models.evaluation.calibration import Calibration
 from plant_models.evaluation.intervals import share_interval
 from plant_models.reasons import REASONS
 from plant_models.reporting.page import render
-from plant_models.runs import FORMAT_VERSION, Run, notes_for_readers
+from plant_models.runs import FORMAT_VERSION, Run, notes_for_others
 
 
 def export_record(run: Run, format: str, quantisation: str | None = None) -> dict[str, Any]:
@@ -48,8 +48,7 @@ def _model_card(run: Run, record: dict[str, Any]) -> str:
     return render(
         "model_card.md",
         run=run,
-        # An export is handed on, so the notes that name the user's files stay behind.
-        notes=[note.partition(": ")[0].rstrip(".") + "." for note in notes_for_readers(run, run.notes)],
+        notes=notes_for_others(run),
         metrics=run.metrics.to_dict("index"),
         per_class=run.table("per_class").query("split == 'test'").to_dict("records"),
         missed=_called_healthy(

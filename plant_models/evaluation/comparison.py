@@ -38,19 +38,25 @@ def paired_test(one: np.ndarray, other: np.ndarray, groups: np.ndarray | None = 
     return mean, float(2 * stats.t.sf(abs(mean) / np.sqrt(variances.sum()), freedom))
 
 
-def verdict(winner: str, runner_up: str, one: np.ndarray, other: np.ndarray, groups: np.ndarray | None = None) -> str:
+def verdict(
+    winner: str,
+    runner_up: str,
+    one: np.ndarray,
+    other: np.ndarray,
+    groups: np.ndarray | None = None,
+    validated: bool = True,
+) -> str:
     """In plain words, whether the test photos bear out the choice that validation made."""
-    chosen = f"{winner} did best on validation, then {runner_up}."
+    chosen = f"{winner} did best{' on validation' if validated else ''}, then {runner_up}."
     difference, p = paired_test(one, other, groups)
     side = "ahead" if difference >= 0 else "behind"
     gap = f"On the test photos it is {abs(difference) * 100:.1f} points {side}"
     tie = "that could be chance, so call it a tie."
     if min(len(one), len(other)) < 2:
-        outcome = "the choice of photos does not explain that." if p < 0.05 else tie
+        outcome = "that is more than luck with the test photos would give." if p < 0.05 else tie
         return (
             f"{chosen} {gap} (paired test, p = {p:.2g}): {outcome} "
-            "The test does not cover the seed. One seed cannot show how much training again would change the scores: "
-            "train each with three seeds."
+            "But each was trained only once, and training again can change the scores: train each with three seeds."
         )
     seeds = len(one) if len(one) == len(other) else f"{len(one)} and {len(other)}"
     gap += f" over {seeds} seeds (paired test, p = {p:.2g})"

@@ -1,95 +1,167 @@
 """Setting a run's temperature and its limits for `unsure`, from its own photos and altered views of them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax
 from sklearn.cluster import KMeans
+from sklearn.utils.extmath import randomized_svd
 
 from plant_models import reasons
+from plant_models.data.cached_views import CAMERA, FIELD
+from plant_models.data.sources import source_weights
 from plant_models.evaluation.calibration import NEVER, Calibration, Check
-from plant_models.evaluation.novelty import Atypicality, Mahalanobis, Shortfall, Unfamiliarity
+from plant_models.evaluation.novelty import Atypicality, Mahalanobis, Measure, Shortfall, Unfamiliarity
 from plant_models.tasks import Task
 
-M = TypeVar("M", bound=Unfamiliarity | Mahalanobis | Atypicality)
+# By the reason that each can give.
+Measures = dict[str, Unfamiliarity | Mahalanobis | Atypicality]
 
 LEAST_CONFIDENCE = 0.55
 # What a doubtful photo's confidence must reach: at least this, and enough for this share of such views to be right.
 DOUBTED_CONFIDENCE = 0.9
 _RIGHT_AMONG_VIEWS = 0.95
 # The shares of held-out photos or views that lie within each limit.
-_THIS_CROP, _FAMILIAR, _TYPICAL = 0.95, 0.9, 0.95
+_OWN_CROP, _FAMILIAR, _TYPICAL = 0.975, 0.9, 0.95
 # Wider, where no confidence overrules them.
 _FAMILIAR_IF_FINAL, _TYPICAL_IF_FINAL = 0.975, 0.99
+# Of the field views. To a small network, the oddest of them are as strange as another crop is.
+_THIS_CROP, _THIS_CROP_IF_WHITENED = 0.95, 0.85
 # Few prototypes describe the crop, where many would describe the very photos.
 _PROTOTYPES_A_CLASS, _FEWEST_PROTOTYPES = 8, 32
 # Keeps directions in which the training photos hardly vary from ruling the distance.
 _SHRINKAGE = 0.05
-_ENOUGH_ROWS = 2000
+_ENOUGH_ROWS, _DIRECTIONS = 2000, 64
 _ONE = np.ones((), np.float32)
 
 
 @dataclass(frozen=True)
 class Scored:
-    """A network's `Outputs` for some photos and for views of them."""
+    """A network's `Outputs` for some photos and for views of them. `rows` has `label`, `source` and `view`."""
 
     outputs: dict[str, np.ndarray]
-    labels: np.ndarray
-    is_view: np.ndarray
+    rows: pd.DataFrame
 
-    def only(self, views: bool) -> "Scored":
-        rows = self.is_view == views
-        return Scored(
-            {name: array[rows] for name, array in self.outputs.items()}, self.labels[rows], self.is_view[rows]
-        )
+    @classmethod
+    def of_rows(cls, outputs: dict[str, np.ndarray], photos: pd.DataFrame, views: pd.DataFrame) -> "Scored":
+        rows = pd.concat([photos.assign(view=""), views], ignore_index=True)
+        return cls(outputs, rows[["label", "source", "view"]])
+
+    @classmethod
+    def joined(cls, parts: Sequence["Scored"]) -> "Scored":
+        outputs = {name: np.concatenate([part.outputs[name] for part in parts]) for name in parts[0].outputs}
+        return cls(outputs, pd.concat([part.rows for part in parts], ignore_index=True))
+
+    @property
+    def labels(self) -> np.ndarray:
+        return self.rows["label"].to_numpy(str)
+
+    @property
+    def photos(self) -> "Scored":
+        return self.only("")
+
+    @property
+    def same_scene(self) -> "Scored":
+        """The photos, and what another camera would have made of them."""
+        return self.only("", CAMERA)
+
+    def only(self, *views: str) -> "Scored":
+        kept = self.rows["view"].isin(views).to_numpy()
+        return Scored({name: array[kept] for name, array in self.outputs.items()}, self.rows[kept])
+
+    def measured(self, measures: Measures) -> "Scored":
+        """With each measure's distances among its outputs, under its reason."""
+        return replace(self, outputs=self.outputs | {name: each(self.outputs) for name, each in measures.items()})
+
+
+def measures_of(task: Task, known: Scored, metric: str) -> Measures:
+    """From a model's training photos and views, each with a limit of 1. `metric` is the spec's `ood_metric`."""
+    photos, distance_from = known.same_scene, _unfamiliarity if metric == "cosine" else _mahalanobis
+    return {
+        reasons.NOT_THIS_CROP: distance_from(known),
+        reasons.NEW_CONDITIONS: distance_from(photos),
+        reasons.UNKNOWN_DISEASE: _atypicality(photos, task),
+    }
 
 
 def fit_calibration(
-    task: Task, train: Scored, val: Scored, blurred_quality: np.ndarray | None, metric: str, trained_on_views: bool
+    task: Task,
+    measures: Measures,
+    known: Scored,
+    held_out: Scored,
+    blurred_quality: np.ndarray | None,
+    trained_on_views: bool,
 ) -> Calibration:
-    """Training photos and views give the prototypes, and held-out ones the temperature and the limits.
+    """Held-out photos and views give the temperature and the limits. Both sets must be `measured`.
 
     `blurred_quality` is `photo_quality` of some training photos after a heavy blur. A graph model has none.
-    `metric` is the spec's `ood_metric`.
     """
-    photos, val_photos, val_views = train.only(views=False), val.only(views=False), val.only(views=True)
-    temperature = fit_temperature(val_photos.outputs["logits"], val_photos.labels)
-    doubted = _doubted_confidence(task.probabilities(val_views.outputs["logits"] / temperature), val_views.labels)
+    trained, photos, views = known.photos, held_out.photos, held_out.only(FIELD)
+    temperature = fit_temperature(task, photos.outputs["logits"], photos.labels, source_weights(photos.rows["source"]))
+    task = task.fitted(photos.labels, task.probabilities(photos.outputs["logits"] / temperature))
     # Only a model that has learnt to ignore a new scene has a confidence that means anything in one.
-    doubted = doubted if trained_on_views else NEVER
+    doubted = _doubted_confidence(task, views, temperature) if trained_on_views else NEVER
     familiar, typical = (_FAMILIAR_IF_FINAL, _TYPICAL_IF_FINAL) if doubted == NEVER else (_FAMILIAR, _TYPICAL)
-    distance_from = _unfamiliarity if metric == "cosine" else _mahalanobis
     # A handful of validation photos must not set a final limit that the training photos themselves would fail.
-    typical_of = (val_photos, photos) if doubted == NEVER else (val_photos,)
+    typical_of = (held_out.same_scene, trained) if doubted == NEVER else (held_out.same_scene,)
+
+    def check(
+        reason: str,
+        share: float,
+        sets: Sequence[Scored],
+    ) -> Check:
+        return Check(reason, replace(measures[reason], limit=_limit(reason, share, sets)), doubted)
+
     checks = (
-        *(() if blurred_quality is None else _quality_checks(photos.outputs["quality"], blurred_quality)),
-        Check(reasons.NOT_THIS_CROP, _limited(distance_from(train), _THIS_CROP, val_views, val_photos)),
-        Check(reasons.NEW_CONDITIONS, _limited(distance_from(photos), familiar, val_photos), doubted),
-        Check(reasons.UNKNOWN_DISEASE, _limited(_atypicality(photos, task), typical, *typical_of), doubted),
+        *(() if blurred_quality is None else _quality_checks(trained.outputs["quality"], blurred_quality)),
+        Check(reasons.NOT_THIS_CROP, _crop_measure(measures, held_out)),
+        check(reasons.NEW_CONDITIONS, familiar, (held_out.same_scene,)),
+        check(reasons.UNKNOWN_DISEASE, typical, typical_of),
     )
     return Calibration(task, temperature, LEAST_CONFIDENCE, checks)
 
 
-def fit_temperature(logits: np.ndarray, labels: np.ndarray) -> float:
+def _crop_measure(measures: Measures, held_out: Scored) -> Measure:
+    reason = reasons.NOT_THIS_CROP
+    share = _THIS_CROP_IF_WHITENED if isinstance(measures[reason], Mahalanobis) else _THIS_CROP
+    limits = _limit(reason, share, [held_out.only(FIELD)]), _limit(reason, _OWN_CROP, [held_out.same_scene])
+    return replace(measures[reason], limit=np.maximum(*limits))
+
+
+def stored_distances(calibration: Calibration) -> Calibration:
+    """The same limits for outputs that another model gave, and that were `measured` against its own photos."""
+
+    def stored(check: Check) -> Any:
+        limit = getattr(check.measure, "limit", None)
+        return check.measure if limit is None else lambda outputs, ops: outputs[check.reason] / limit
+
+    return replace(calibration, checks=tuple(replace(check, measure=stored(check)) for check in calibration.checks))
+
+
+def fit_temperature(task: Task, logits: np.ndarray, labels: np.ndarray, weights: np.ndarray | None = None) -> float:
     """The temperature with the least cross-entropy (Guo et al., 2017).
 
     As in Platt's scaling, the targets doubt one photo in n + 2, or a faultless validation part would give certainty.
     """
-    count, classes = logits.shape
-    doubt = 1 / (count + 2)
-    targets = np.where(np.eye(classes, dtype=bool)[labels], 1 - doubt, doubt / (classes - 1))
+    targets, doubt = task.targets(labels), 1 / (len(labels) + 2)
 
     def loss(log_temperature: float) -> float:
-        return -(targets * log_softmax(logits.astype(np.float64) / np.exp(log_temperature), axis=1)).sum()
+        probabilities = task.probabilities(logits / np.exp(log_temperature))
+        return np.average(task.losses(targets, probabilities, doubt), weights=weights)
 
-    return float(np.exp(minimize_scalar(loss, bounds=np.log([0.05, 20])).x))
+    # Far from the best temperature the loss is flat, where probabilities are clipped.
+    grid = np.linspace(np.log(0.05), np.log(20), 13)
+    near = min(grid[1:-1], key=loss)
+    return float(np.exp(minimize_scalar(loss, bounds=(near - 0.5, near + 0.5)).x))
 
 
-def _doubted_confidence(probabilities: np.ndarray, labels: np.ndarray) -> float:
+def _doubted_confidence(task: Task, views: Scored, temperature: float) -> float:
     """A model that is confidently wrong on altered views never answers under new conditions."""
-    confidence, right = probabilities.max(axis=1), probabilities.argmax(axis=1) == labels
+    probabilities = task.probabilities(views.outputs["logits"] / temperature)
+    confidence, right = task.confidence(probabilities), task.correct(views.labels, probabilities)
     for bar in (DOUBTED_CONFIDENCE, 0.95, 0.98, 0.99):
         if (confidence >= bar).any() and right[confidence >= bar].mean() >= _RIGHT_AMONG_VIEWS:
             return bar
@@ -113,24 +185,31 @@ def _mahalanobis(known: Scored) -> Mahalanobis:
     mean, deviation = features.mean(axis=0), features.std(axis=0)
     deviation += 0.05 * deviation.mean() + 1e-6
     features = (features - mean) / deviation
-    centres = np.stack([features[known.labels == label].mean(axis=0) for label in range(known.labels.max() + 1)])
-    features -= centres[known.labels]
-    variances, axes = np.linalg.eigh(features.T @ features / len(features))
-    whitening = axes / np.sqrt(variances + _SHRINKAGE)
+    _, classes = np.unique(known.labels, return_inverse=True)
+    centres = np.stack([features[classes == index].mean(axis=0) for index in range(classes.max() + 1)])
+    whitening = _whitening(features - centres[classes], _SHRINKAGE)
     return Mahalanobis(
         *(np.asarray(each, np.float32) for each in (mean, deviation, whitening, (centres @ whitening).T, 1))
     )
 
 
 def _atypicality(known: Scored, task: Task) -> Atypicality:
-    embedding = known.outputs["embedding"]
+    embedding, members = known.outputs["embedding"], task.targets(known.labels)
+    # A few photos cannot tell how the classes vary in many directions.
+    count = max(min(_DIRECTIONS, len(embedding) // 4, embedding.shape[1]), 1)
     centre = embedding.mean(axis=0)
-    by_class = [
-        _prototypes(embedding[known.labels == label] - centre, _PROTOTYPES_A_CLASS)
-        for label in range(task.output_count)
-    ]
-    owners = np.repeat(np.eye(task.output_count, dtype=np.float32), [block.shape[1] for block in by_class], axis=1)
-    return Atypicality(centre, np.hstack(by_class), owners, _ONE)
+    _, sizes, axes = randomized_svd(embedding - centre, count, random_state=0)
+    variances = sizes**2 / len(embedding)
+    basis = axes.T / np.sqrt(variances + 1e-3 * variances.mean() + 1e-12)
+    points = (embedding - centre) @ basis
+    centres = members.T @ points / members.sum(axis=0).clip(1)[:, None]
+    whitening = _whitening(points - members @ centres / members.sum(axis=1, keepdims=True), _SHRINKAGE / 5)
+    return Atypicality(*(np.asarray(each, np.float32) for each in (centre, basis, whitening, centres, 1)))
+
+
+def _whitening(deviations: np.ndarray, shrinkage: float) -> np.ndarray:
+    variances, axes = np.linalg.eigh(deviations.T @ deviations / len(deviations))
+    return axes / np.sqrt(variances + shrinkage)
 
 
 def _prototypes(rows: np.ndarray, most: int) -> np.ndarray:
@@ -145,8 +224,10 @@ def _unit(rows: np.ndarray) -> np.ndarray:
     return rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-12)
 
 
-def _limited(measure: M, share: float, *sets: Scored) -> M:
-    """With the least limit that `share` of each set lies within."""
+def _limit(reason: str, share: float, sets: Sequence[Scored]) -> np.ndarray:
+    """The least that `share` of each source's photos, and of each kind of their views, lies within."""
+    parts = (
+        each.outputs[reason][rows] for each in sets for rows in each.rows.groupby(["source", "view"]).indices.values()
+    )
     # A new photo exceeds the k-th of n distances with a chance of 1 - k / (n + 1).
-    limits = [float(np.quantile(measure(each.outputs), share, method="weibull")) for each in sets]
-    return replace(measure, limit=np.asarray(max(*limits, 1e-6), np.float32))
+    return np.asarray(max(1e-6, *(np.quantile(own, share, method="weibull") for own in parts)), np.float32)

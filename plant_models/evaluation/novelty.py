@@ -33,20 +33,25 @@ class Unfamiliarity:
 
 @dataclass(frozen=True)
 class Atypicality:
-    """The same for a photo's embedding, and only among the prototypes of the class that it is given."""
+    """The relative Mahalanobis distance of a photo's embedding (Ren et al., 2021).
+
+    That is its distance to the class that it is given, less its distance to all training photos. A new scene
+    raises both, and signs that belong to no class raise only the first.
+    """
 
     centre: np.ndarray
-    prototypes: np.ndarray
-    owners: np.ndarray  # (class, prototype): 1 where it is that class's
+    basis: np.ndarray  # whitens all the training photos together
+    whitening: np.ndarray  # whitens each class about its own centre, after `basis`
+    centres: np.ndarray  # a row for each class, after `basis`
     limit: np.ndarray
 
     def __call__(self, outputs: Any, ops: Any = np) -> Any:
         logits = outputs["logits"]
         given = ops.where(logits < ops.max(logits, axis=-1, keepdims=True), 0 * logits, 0 * logits + 1)
-        likeness = (1 + _cosines(outputs["embedding"] - self.centre, self.prototypes, ops)) * _product(
-            given, self.owners, ops
-        )
-        return (2 - ops.max(likeness, axis=-1)) / self.limit
+        overall = _product(outputs["embedding"] - self.centre, self.basis, ops)
+        within = _product(overall - _product(given, self.centres, ops), self.whitening, ops)
+        # The difference may be negative, and a measure must not be.
+        return ops.exp(ops.minimum(ops.mean(within * within - overall * overall, axis=-1), 20)) / self.limit
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import pandas as pd
 from plant_models import reasons
 from plant_models.class_roles import healthy_classes
 from plant_models.reporting.results import Results
+from plant_models.reporting.terminal import task_sentences
 from plant_models.reporting.wording import counted, interval, quoted, quoted_list, share
 
 # With fewer test photos, even a class that is always right has an interval that reaches below 72%.
@@ -31,9 +32,13 @@ class Opening:
 
 
 def opening(results: Results, warned: bool) -> Opening:
-    """For one label a photo. `warned` says that warnings stand between the headline and the sections."""
+    """`warned` says that warnings stand between the headline and the sections."""
     sections = {
-        "How often is it right?": [_accuracy(results), *_answers(results.tested)],
+        "How often is it right?": [
+            _accuracy(results),
+            *task_sentences(results.metrics.loc["test"]),
+            *_answers(results.tested),
+        ],
         "What does it miss or confuse?": [*_confusions(results), *_called_healthy(results)],
         "Can the score be trusted?": _trust(results, warned),
         "What to do next": _next_steps(results),
@@ -119,10 +124,7 @@ def _trust(results: Results, warned: bool) -> list[str]:
     if _like_guessing(results):
         sentences.append(f"The score is not clearly above blind guessing, which gets {share(1 / len(classes))}.")
     if results.cross_validated:
-        sentences.append(
-            "Every photo served as a test photo: each was scored by a copy of the model that had not learned from it "
-            "(cross-validation)."
-        )
+        sentences.append("Each test photo was scored by a model that had not learned from it (cross-validation).")
     else:
         sentences.append("The test photos were kept aside: the model did not learn from them.")
     if _same_collection(results):

@@ -71,7 +71,7 @@ class Results:
 
     @cached_property
     def cross_validated(self) -> bool:
-        """Whether every photo is a test photo, scored by a model that had not learned from it."""
+        """Whether some test photos were scored in folds, and then trained on."""
         return "fold" in self.optional("split")
 
     @property

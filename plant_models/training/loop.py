@@ -14,14 +14,14 @@ from plant_models import backend
 from plant_models.architectures.architecture import Architecture
 from plant_models.console import log, progress
 from plant_models.data.batches import TrainingBatches, in_order
-from plant_models.data.cached_views import cached_views, validation_views
-from plant_models.data.dataset import Dataset
+from plant_models.data.cache import ArrayCache
 from plant_models.errors import PlantModelsError
 from plant_models.settings import Settings
 from plant_models.spec import ModelSpec
 from plant_models.tasks import Task
 from plant_models.training.augmentation import augment
 from plant_models.training.checkpoint import Checkpoint, State
+from plant_models.training.examples import Examples
 from plant_models.training.monitor import StepMonitor, announce, require_finite
 from plant_models.training.optimizers import make_optimizer
 from plant_models.training.stages import Stage, TrainingModel, make_training_model, stages_of
@@ -36,50 +36,50 @@ class Trainer:
     spec: ModelSpec
     task: Task
     settings: Settings
+    keep_last: bool = False  # in place of the epoch that validation chooses
+    is_warm: bool = False  # the network has trained before, and keeps the statistics that it has
 
     def fit(
         self,
-        dataset: Dataset,
+        store: ArrayCache,
+        train: Examples,
+        val: Examples | None,
         checkpoint_file: Path,
         on_history: Callable[[pd.DataFrame], None],
         callbacks: Sequence[keras.callbacks.Callback] = (),
         finish: bool = False,
     ) -> pd.DataFrame:
-        """Trains the network, leaves in it the weights that validation chose, and returns the history.
+        """Trains the network, leaves in it the weights of the chosen epoch, and returns the history.
 
         With `finish` it trains no further than the checkpoint.
         """
-        # In order of content, so that renaming files changes nothing.
-        table = dataset.table.sort_values(["digest", "label"])
-        train, val = (table[table["split"] == part] for part in ("train", "val"))
-        if self.settings.views:
-            views = cached_views(dataset, train, self.settings.views)
-            # Together they weigh about as much as the photos do.
-            train = pd.concat([train, *[views] * max(round(len(train) / len(views)), 1)])
-        if self.settings.trains_on_views:
-            # The photos alone would favour an early epoch, which has not yet learnt the views.
-            val = pd.concat([val, validation_views(dataset, val)])
         state = Checkpoint.load(checkpoint_file)
         if finish and not state.history:
             raise PlantModelsError("No epoch has finished yet, so there is nothing to keep. Leave --finish out.")
         for layer in self.network.layers:
-            if hasattr(layer, "fit_to"):
-                layer.fit_to(dataset.store[digest] for digest in train["digest"][:_PHOTOS_FOR_STATISTICS])
+            if hasattr(layer, "fit_to") and not self.is_warm:
+                layer.fit_to(store[digest] for digest in train.digests[:_PHOTOS_FOR_STATISTICS])
         if state.history and not finish:
             log.info(f"Resuming after epoch {len(state.history)} of {self.settings.epochs}.")
-        _assign(self.network.variables, state.network)
+        self.assign(state.network)
 
         watchers = keras.callbacks.CallbackList(list(callbacks), model=self.network, epochs=self.settings.epochs)
         self.network.stop_training = finish
         watchers.on_train_begin()
         for stage in stages_of(self.settings):
-            for row in self._epochs(stage, state, dataset, train, val, watchers):
+            for row in self._epochs(stage, state, store, train, val, watchers):
                 state.save(checkpoint_file)
                 on_history(_history(state))
                 watchers.on_epoch_end(len(state.history) - 1, {name: row[name] for name in row if name != "epoch"})
         watchers.on_train_end()
-        _assign(self.network.variables, state.best)
+        self.assign(state.best)
         return _history(state)
+
+    def state(self) -> State:
+        return _state(self.network.variables)
+
+    def assign(self, state: State) -> None:
+        _assign(self.network.variables, state)
 
     def compile(self, model: keras.Model, stage: Stage, steps: int) -> None:
         settings, backbone = self.settings, self.architecture.backbone
@@ -98,9 +98,9 @@ class Trainer:
         self,
         stage: Stage,
         state: Checkpoint,
-        dataset: Dataset,
-        train: pd.DataFrame,
-        val: pd.DataFrame,
+        store: ArrayCache,
+        train: Examples,
+        val: Examples | None,
         watchers: keras.callbacks.CallbackList,
     ) -> Iterator[dict[str, float]]:
         """Trains what is left of a stage. After each epoch it brings `state` up to date, and yields its row."""
@@ -108,12 +108,11 @@ class Trainer:
         remaining = range(max(stage.epochs.start, len(state.history)), stage.epochs.stop)
         if not remaining or self._stops(state):
             return
-        digests = [*train["digest"], *val["digest"]]
-        training = make_training_model(self.network, stage, settings, dataset.store, digests, self.spec.patch_pixels)
+        digests = [*train.digests, *(val.digests if val else ())]
+        training = make_training_model(self.network, stage, settings, store, digests, self.spec.patch_pixels)
         batches = TrainingBatches(
-            training.store, train["digest"].to_numpy(), self.task.targets(train["label"]), settings.batch_size,
-            settings.accumulation, settings.seed, partial(augment, settings.augmentation), self._weights(train),
-            settings.min_steps,
+            training.store, train.digests, train.targets, settings.batch_size, settings.accumulation, settings.seed,
+            partial(augment, settings.augmentation), train.weights, settings.min_steps,
         )  # fmt: skip
         self.compile(training.model, stage, batches.steps)
         if remaining.start > stage.epochs.start:
@@ -126,11 +125,13 @@ class Trainer:
                 began = time.perf_counter()
                 watchers.on_epoch_begin(epoch)
                 row = {"epoch": epoch + 1, **_train_epoch(training.model, batches, epoch, monitor)}
-                row |= self._validate(training, val) | {"seconds": round(time.perf_counter() - began, 2)}
+                row |= self._validate(training, val) if val else {}
+                row["seconds"] = round(time.perf_counter() - began, 2)
                 state.history.append(row)
                 state.network = _state(self.network.variables, leaving_out=training.frozen)
                 state.optimizer = _state(training.model.optimizer.variables)
-                if not state.best or _is_better(row, state.history[state.best_epoch - 1], settings.monitor):
+                best = state.history[state.best_epoch - 1]
+                if self.keep_last or not state.best or _is_better(row, best, settings.monitor):
                     state.best_epoch, state.best = epoch + 1, state.network
                 # The first epoch includes compiling, so it says little about the rest.
                 announce(row, settings.epochs, 0 if epoch == remaining.start else stage.epochs.stop)
@@ -142,23 +143,15 @@ class Trainer:
         patience = self.settings.patience
         return self.network.stop_training or bool(patience and len(state.history) - state.best_epoch >= patience)
 
-    def _weights(self, photos: pd.DataFrame) -> np.ndarray | None:
-        return (
-            self.task.balancing_weights(self.task.targets(photos["label"]))
-            if self.settings.class_weight == "balanced"
-            else None
-        )
-
-    def _validate(self, training: TrainingModel, val: pd.DataFrame) -> dict[str, float]:
-        batches = in_order(training.store, val["digest"], self.settings.micro_batch_size)
+    def _validate(self, training: TrainingModel, val: Examples) -> dict[str, float]:
+        batches = in_order(training.store, val.digests, self.settings.micro_batch_size)
         logits = np.concatenate([training.logits(batch) for batch in batches])
         require_finite(logits.sum())
-        probabilities, weights = self.task.probabilities(logits), self._weights(val)
+        probabilities = self.task.probabilities(logits)
+        correct = (self.task.chosen(probabilities) == val.targets).all(axis=1)
         return {
-            "val_loss": float(
-                np.average(self.task.losses(self.task.targets(val["label"]), probabilities), weights=weights)
-            ),
-            "val_accuracy": float(np.average(self.task.decode(probabilities) == val["label"], weights=weights)),
+            "val_loss": float(np.average(self.task.losses(val.targets, probabilities), weights=val.weights)),
+            "val_accuracy": float(np.average(correct, weights=val.weights)),
         }
 
 
@@ -166,6 +159,7 @@ def _train_epoch(model: keras.Model, batches: TrainingBatches, epoch: int, monit
     data = batches.dataset(epoch) if backend.NAME == "tensorflow" else batches.walk(epoch)
     with backend.repeatable_sums():
         logs = model.fit(data, steps_per_epoch=batches.steps, shuffle=False, verbose=0, callbacks=[monitor]).history
+    require_finite(logs["loss"][0])
     return {"loss": float(logs["loss"][0]), "accuracy": float(logs["accuracy"][0])}
 
 

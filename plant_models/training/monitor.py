@@ -18,9 +18,10 @@ def require_finite(value: float) -> None:
 
 def announce(row: dict[str, float], epochs: int, stage_end: int) -> None:
     left = f", {duration((stage_end - row['epoch']) * row['seconds'])} left" if row["epoch"] < stage_end else ""
+    val = f"; validation loss {row['val_loss']:.3f}, accuracy {row['val_accuracy']:.1%}" if "val_loss" in row else ""
     log.info(
-        f"Epoch {row['epoch']}/{epochs}: loss {row['loss']:.3f}, accuracy {row['accuracy']:.1%}; "
-        f"validation loss {row['val_loss']:.3f}, accuracy {row['val_accuracy']:.1%} ({duration(row['seconds'])}{left})"
+        f"Epoch {row['epoch']}/{epochs}: loss {row['loss']:.3f}, accuracy {row['accuracy']:.1%}{val} "
+        f"({duration(row['seconds'])}{left})"
     )
 
 

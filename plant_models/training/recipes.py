@@ -9,6 +9,7 @@ from plant_models.architectures.architecture import Architecture
 from plant_models.devices import Device
 from plant_models.errors import PlantModelsError
 from plant_models.settings import SETTINGS, ModelSettings, Settings, option_name
+from plant_models.tasks import Grade
 
 # Our recipes state Adam's learning rate; each other optimizer gets this multiple of it.
 RATE_FACTORS = {"sgd": 60.0, "rmsprop": 1.0, "adamax": 2.0, "adam": 1.0, "nadam": 1.0}
@@ -38,6 +39,8 @@ def resolve(architecture: Architecture, options: Mapping[str, Any], device: Devi
         factor = RATE_FACTORS[chosen.get("optimizer", "adam")]
         values["learning_rate"] = round(values["learning_rate"] * factor, 10)
         values["weight_decay"] /= factor
+        if chosen.get("task") == Grade.name:
+            values |= _whole_leaves(values)
     if chosen.get("weights") == "random":
         # A random layer has nothing worth keeping.
         values |= {"frozen_through": None, "unfrozen_epochs": 0}
@@ -46,6 +49,12 @@ def resolve(architecture: Architecture, options: Mapping[str, Any], device: Devi
     _check(settings, architecture)
     _check_gpus(settings, device)
     return replace(settings, unfrozen_epochs=min(settings.unfrozen_epochs, settings.epochs - 1))
+
+
+def _whole_leaves(recipe: Mapping[str, Any]) -> dict[str, Any]:
+    """A view or a crop shows another share of diseased leaf, and so another grade. More epochs take views' place."""
+    changes = {"views": 0, "epochs": 2 * recipe["epochs"]} if recipe.get("views") else {}
+    return changes | ({"augmentation": "flips"} if recipe.get("augmentation") in ("crops", "strong", "field") else {})
 
 
 def _check(settings: Settings, architecture: Architecture) -> None:

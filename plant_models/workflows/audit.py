@@ -31,12 +31,13 @@ class Audit:
     shortcut: str  # in plain words, where the background gives a class away
 
 
-def audit(data: Data, out: str | Path | None = None, **columns: Unpack[DataOptions]) -> Audit:
+def audit(data: Data, out: str | Path | None = None, *, labels: bool = False, **columns: Unpack[DataOptions]) -> Audit:
     """Writes a CSV for each kind of finding, and `report.html`, which shows the photos. It changes none of them.
 
     Args:
         data: A folder, a label CSV, a zip, or "sample".
         out: Where to write. The default is `runs/audit-DATA`, with a number where other photos have that name.
+        labels: Also look for wrong labels. This runs DINOv2 on every photo, which takes much longer.
     """
     source = read_source(data, **columns)
     # As most models prepare them, so that training finds them in the cache.
@@ -44,14 +45,18 @@ def audit(data: Data, out: str | Path | None = None, **columns: Unpack[DataOptio
     photos = [source.location, given_fingerprint(dataset)]
     outputs = folder_for("audit", out, Path("runs") / f"audit-{source.name}", photos)
     outputs.check(AUDIT)
-    found = examine(dataset)
+    found, suspects = examine(dataset), None
+    if labels:  # without this it needs no TensorFlow
+        from plant_models.workflows.suspect_labels import suspect_labels
+
+        suspects = suspect_labels(dataset)
     with outputs.writing(outdated=outputs.files, last="report.html", about={"data": photos}) as stage:
-        summary, tables = _write_audit(dataset, found, stage)
+        summary, tables = _write_audit(dataset, found, stage, suspects)
     return Audit(outputs.folder, summary, tables, found.shortcut_warning)
 
 
 def _write_audit(
-    dataset: Dataset, found: Findings, folder: Path, suspect_labels: pd.DataFrame | None = None
+    dataset: Dataset, found: Findings, folder: Path, suspect_labels: pd.DataFrame | None
 ) -> tuple[list[str], dict[str, pd.DataFrame]]:
     """`suspect_labels` has `path`, `label` and `suggested`, the most suspect first. It is None if none were sought."""
     root, tables, summary = dataset.source.root, _tables(dataset, found), _summary(dataset, found)

@@ -16,7 +16,7 @@ from plant_models.outputs import Outputs, refuse_occupied
 from plant_models.reporting.tables import title_of, write_summary
 from plant_models.runs import Run, RunLike, open_run
 from plant_models.settings import SETTINGS
-from plant_models.workflows.contenders import Contender, photos_of, shared_photos, summarise_contenders
+from plant_models.workflows.contenders import Contender, shared_photos, summarise_contenders
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ def _data_key(run: Run) -> object:
     """Equal for runs on the same photos, labels and split, whatever the files are called."""
     if run.settings.folds:  # each fold has a split of its own
         return run.data.get("given", run.data["location"])
-    return sorted(photos_of(run)[["digest", "label", "split"]].to_numpy().tolist())
+    return sorted(run.photos[["digest", "label", "split"]].to_numpy().tolist())
 
 
 def _differences(rows: list[list[Run]]) -> list[dict[str, Any]]:

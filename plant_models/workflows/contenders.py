@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from plant_models.data.near_duplicates import connect, pairs_sharing
+from plant_models.data.splits import SHARES
 from plant_models.errors import PlantModelsError
 from plant_models.evaluation.comparison import mean_interval, verdict
 from plant_models.evaluation.metrics import split_metrics
@@ -19,6 +20,7 @@ from plant_models.runs import Run
 _RECORDED = ("model", "recipe", "epochs", "image_size", "learning_rate", "precision")
 # `precision` alone is the setting, float32 or mixed.
 _TEST_COLUMNS = {"macro_precision": "precision"}
+_OF_ONE_TASK = ("photo_f1", "photo_f1_several", "quadratic_kappa", "mean_error", "within_one")
 
 
 @dataclass(frozen=True)
@@ -46,17 +48,9 @@ class Contender:
         return np.stack([tested["correct"][photos] for tested in self.by_seed])
 
 
-def photos_of(run: Run) -> pd.DataFrame:
-    """`split.csv`, with each photo's digest."""
-    split, digests = run.table("split"), run.arrays("photos")["digests"].astype(str)
-    if len(split) != len(digests) or not {"path", "label", "group", "split"} <= set(split):
-        raise PlantModelsError(f"{run.folder / 'split.csv'} is damaged. Restore it, or train again with --overwrite.")
-    return split.assign(digest=digests)
-
-
 def tested_photos(run: Run) -> pd.DataFrame:
     """The test rows of `predictions.csv`, with `digest`, `group` and `correct`."""
-    photos, predictions = photos_of(run).query("split == 'test'"), run.table("predictions")
+    photos, predictions = run.photos_in("test"), run.table("predictions")
     columns = ["path", "predicted", *run.task.probability_columns]
     if not set(columns) <= set(predictions) or not photos["path"].isin(predictions["path"]).all():
         raise PlantModelsError(
@@ -82,13 +76,15 @@ def summarise_contenders(contenders: Sequence[Contender]) -> tuple[pd.DataFrame,
     for name in contenders[0].varied:
         if summary[name].hasnans:
             summary[name] = pd.Series([each.varied[name] for each in contenders], dtype=object)
-    ranked = summary.round({"val_accuracy": 6}).sort_values(["val_accuracy", "val_loss"], ascending=[False, True]).index
+    validated = not summary["val_accuracy"].hasnans
+    by = ["val_accuracy", "val_loss"] if validated else ["accuracy", "loss"]
+    ranked = summary.round({by[0]: 6}).sort_values(by, ascending=[False, True]).index
     summary["winner"] = (summary.index == ranked[0]).astype(int)
     if len(ranked) < 2:
         return summary, "There is no second setting to compare with."
     one, other = (contenders[index] for index in ranked[:2])
     names = setting_name(one.varied), setting_name(other.varied)
-    return summary, verdict(*names, one.correct(shared), other.correct(shared), groups)
+    return summary, verdict(*names, one.correct(shared), other.correct(shared), groups, validated)
 
 
 def _summary_row(contender: Contender, shared: pd.Index, groups: np.ndarray) -> dict[str, Any]:
@@ -115,7 +111,7 @@ def mean_and_deviation(scores: pd.DataFrame) -> dict[str, float]:
 
 def scores_of(run: Run, photos: pd.DataFrame | None = None) -> dict[str, float]:
     """The test scores are on `photos`, or else on all its test photos."""
-    metrics = run.metrics
+    metrics = run.metrics.reindex(list(SHARES))  # a cross-validated run has no validation part
     test = metrics.loc["test"]
     if photos is not None:
         test = split_metrics(run.task, photos["label"], photos[run.task.probability_columns].to_numpy())
@@ -124,6 +120,7 @@ def scores_of(run: Run, photos: pd.DataFrame | None = None) -> dict[str, float]:
         "val_accuracy": metrics.loc["val", "accuracy"],
         "val_loss": metrics.loc["val", "loss"],
         **{name: test[_TEST_COLUMNS.get(name, name)] for name in METRICS},
+        **{name: test[name] for name in _OF_ONE_TASK if name in test},
         "seconds": run.table("history")["seconds"].sum(),
     }
 

@@ -8,6 +8,7 @@ from typing import Unpack
 
 import pandas as pd
 
+from plant_models.class_roles import joined, parts_of
 from plant_models.console import log
 from plant_models.data.dataset import Dataset, prepare_dataset
 from plant_models.data.seen import seen_by
@@ -15,13 +16,15 @@ from plant_models.data.sources import Data, Source, class_key, read_source
 from plant_models.deploy.inference import fastest_network
 from plant_models.deploy.predictor import Predictor
 from plant_models.errors import PlantModelsError, some
+from plant_models.evaluation.calibration import Calibration
 from plant_models.files import read_table, write_table
 from plant_models.output_kinds import EVALUATION_TABLES, REPORT
 from plant_models.outputs import folder_for
 from plant_models.runs import Run, RunLike, open_run
 from plant_models.settings import DataOptions
+from plant_models.tasks import MultiLabel
 from plant_models.workflows.robustness import robustness_table
-from plant_models.workflows.scoring import infer, write_scores
+from plant_models.workflows.scoring import Judged, infer, write_scores
 from plant_models.workflows.stored import PhotosGone, own_photos
 from plant_models.workflows.stored_split import given_fingerprint
 
@@ -68,6 +71,12 @@ def evaluate(
             return run.metrics.loc[["test"]]
         if figures and not (run.folder / "report.html").exists():
             write_report(run, root)
+        if table["fold"].any():
+            log.warning(
+                "The model was trained on its test photos in the end, so these are its stored out-of-fold scores. To "
+                "score other photos, name them as DATA."
+            )
+            return run.metrics.loc[["test"]]
         dataset = prepare_dataset(Source(run.data["name"], run.data["location"], root, table), run.preprocessing)
     else:
         source = in_model_classes(read_source(data, **columns), run, map or {}, notes)
@@ -82,7 +91,8 @@ def evaluate(
         log.warning(note)
     network, folder = fastest_network(run), outputs.folder
     with outputs.writing(outdated=outputs.files, last="metrics.csv", about={"data": photos}) as stage:
-        write_scores(run, infer(run, network, [dataset.store], list(dataset.table["digest"])), dataset, stage)
+        scored = infer(run, network, [dataset.store], list(dataset.table["digest"]))
+        write_scores(run, Judged.of(dataset.table, scored, Calibration.of(run)), dataset.source.name, stage)
         if len(seen):
             write_table(stage / "seen_in_training.csv", seen)
         if robustness:
@@ -98,10 +108,15 @@ def in_model_classes(source: Source, run: Run, renamed: Mapping[str, str], notes
     table = source.table
     if (table["split"] == "test").any():
         table = table[table["split"] == "test"]
-        notes.append(f"{source.name} has a test part of its own, and only that is scored.")
+        notes.append(f"{source.name} has photos set aside for testing, and only those are scored.")
     known = _class_map(source, run, renamed)
     notes += [f"Photos of {theirs!r} are scored as {known[class_key(theirs)]!r}." for theirs in renamed]
-    labels = table["label"].map(lambda label: known.get(class_key(label)))
+
+    def translated(label: str) -> str | None:
+        parts = [known.get(class_key(part)) for part in _parts(label, run)]
+        return None if None in parts else joined(map(str, parts))
+
+    labels = table["label"].map({label: translated(label) for label in set(table["label"])})
     if unknown := sorted(set(table["label"][labels.isna()])):
         remedy = f"To match a class with one of the model's, add --map {shlex.quote(f'{unknown[0]}=CLASS')}."
         if labels.isna().all():
@@ -116,9 +131,14 @@ def in_model_classes(source: Source, run: Run, renamed: Mapping[str, str], notes
     return replace(source, table=table.assign(label=labels, split="test")[labels.notna()].reset_index(drop=True))
 
 
+def _parts(label: str, run: Run) -> list[str]:
+    return parts_of(label) if run.settings.task == MultiLabel.name else [label]
+
+
 def _class_map(source: Source, run: Run, renamed: Mapping[str, str]) -> dict[str, str]:
     """The model's class for each `class_key` that has one."""
-    ours, theirs = {class_key(name): name for name in run.classes}, sorted(set(source.table["label"]))
+    ours = {class_key(name): name for name in run.classes}
+    theirs = sorted({part for label in set(source.table["label"]) for part in _parts(label, run)})
     mapped: dict[str, str] = {}
     for old, new in renamed.items():
         if class_key(old) not in map(class_key, theirs):

@@ -21,8 +21,9 @@ from plant_models.outputs import Outputs
 from plant_models.parallel import parallel_map
 from plant_models.reporting import overlays, panels
 from plant_models.reporting.wording import share
-from plant_models.runs import Run, RunLike, open_run
-from plant_models.workflows.explaining import explained_batches, explained_model
+from plant_models.runs import Run, RunLike, model_slug, open_run
+from plant_models.tasks import MultiLabel, Task
+from plant_models.workflows.explaining import explained_batches, explained_model, with_each_disease
 from plant_models.workflows.heatmap_names import LISTING, heatmap_stems, listed_heatmaps
 
 GRID_PHOTOS = 8
@@ -46,7 +47,7 @@ def explain(
         photos: Photos and folders of photos. One that cannot be read gets the status `error`.
         out: The folder to write to. Heatmaps of other photos stay there, and in `heatmaps.csv`.
         method: Method names, "lrp" or "all". The default is the one that scored best for this model.
-        target: The class to explain. The default is the predicted one.
+        target: The class to explain. The default is the predicted one or, with several, each of them.
         layer: The layer for Grad-CAM and Grad-CAM++.
         raw: Write each float map as a `.npy` too.
         seed: For LIME and SmoothGrad.
@@ -74,19 +75,24 @@ def explain(
             else:
                 yield photo
 
-    def explained() -> Iterator[panels.Explained]:
-        for explanations, batch in explained_batches(group, readable_photos(), wanted):
+    def explained() -> Iterator[tuple[str, panels.Explained]]:
+        each_disease = wanted is None and isinstance(run.task, MultiLabel)
+        batches = explained_batches(group, readable_photos(), wanted)
+        for explanations, batch in with_each_disease(group, batches, calibration) if each_disease else batches:
             judged = calibration.postprocess(explanations.outputs)
             for index, photo in enumerate(batch):
                 p, unsure = judged["probabilities"][index], bool(judged["unsure"][index])
-                answer, caption = _answer(run.classes, p, explanations.targets[index], unsure)
-                files = {name: f"{names[photo.path]}_{name}.png" for name in methods}
+                answer, caption = _answer(run.task, p, explanations.targets[index], unsure)
+                stem = names[photo.path] + (f"-{model_slug(answer['explained'])}" if each_disease else "")
+                files = {name: f"{stem}_{name}.png" for name in methods}
                 about = {"path": str(photo.path), "status": "ok", "error": ""} | answer
                 rows.extend(about | {"method": name, "file": file} for name, file in files.items())
-                yield panels.Explained(explanations, index, photo, caption)
+                owners[stem.casefold()] = owners[names[photo.path].casefold()]
+                yield stem, panels.Explained(explanations, index, photo, caption)
 
-    def save(one: panels.Explained) -> tuple[panels.Explained, list[Any]]:
-        stem, pictures = names[one.photo.path], one.heatmap_pictures()
+    def save(named: tuple[str, panels.Explained]) -> tuple[panels.Explained, list[Any]]:
+        stem, one = named
+        pictures = one.heatmap_pictures()
         for name, picture in zip(methods, pictures, strict=True):
             overlays.save_picture(picture, stage / f"{stem}_{name}.png")
         for name, array in (one.arrays() if raw else {}).items():
@@ -109,11 +115,11 @@ def explain(
     return table
 
 
-def _answer(classes: list[str], p: np.ndarray, target: int, unsure: bool) -> tuple[dict[str, Any], str]:
+def _answer(task: Task, p: np.ndarray, target: int, unsure: bool) -> tuple[dict[str, Any], str]:
     """A photo's part of its rows, and its caption."""
-    label, explained = classes[p.argmax()], classes[target]
+    label, explained = task.decode(p), task.classes[target]
     caption = f"{explained} ({share(p[target])})" + (f", predicted {label}" if explained != label else "")
-    answer = {"label": label, "confidence": p.max(), "explained": explained, "unsure": unsure}
+    answer = {"label": label, "confidence": task.confidence(p), "explained": explained, "unsure": unsure}
     return answer, f"Unsure. A guess: {caption}" if unsure else caption
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from plant_models.data.batches import collate
 from plant_models.data.stream import Photo
 from plant_models.deploy.keras_runtime import load_model
+from plant_models.evaluation.calibration import Calibration
 from plant_models.explanations.explainer import ExplainedModel, ExplainerGroup, Explanations
 from plant_models.parallel import chunks
 from plant_models.runs import Run
@@ -26,3 +27,13 @@ def explained_batches(
     for batch in chunks(photos, group.model.preprocessing.kind.inference_size):
         targets = np.array([target[photo.path] for photo in batch]) if isinstance(target, Mapping) else target
         yield group(collate([photo.arrays for photo in batch]), targets), batch
+
+
+def with_each_disease(
+    group: ExplainerGroup, batches: Iterable[tuple[Explanations, list[Photo]]], calibration: Calibration
+) -> Iterator[tuple[Explanations, list[Photo]]]:
+    """For a multi-label model: a photo at a time, once for each class that its answer names."""
+    for explanations, batch in batches:
+        chosen = calibration.task.chosen(calibration.postprocess(explanations.outputs)["probabilities"])
+        for index, target in np.argwhere(chosen):
+            yield from explained_batches(group, [batch[index]], int(target))

@@ -168,13 +168,17 @@ def _reference(run: Run, model: Any) -> _Reference:
     shuffled = table.sample(frac=1, random_state=0)
     first = shuffled[shuffled["split"] == "val"].head(CHECKED_PHOTOS // 2)["path"]
     chosen = [*first, *shuffled["path"].drop(first.index)][:CHECKED_PHOTOS]
-    stored = run.table("predictions").set_index("path").loc[chosen, run.task.probability_columns]
-    statuses = run.table("confidence").set_index("path").loc[chosen, "status"].to_numpy()
+    paths = [root / path for path in chosen]
+    if table["fold"].any():  # the stored answers are then those of other models
+        stored, statuses = _answers(Predictor.of_network(run, keras_network(run, model)), paths)
+    else:
+        stored = run.table("predictions").set_index("path").loc[chosen, run.task.probability_columns].to_numpy()
+        statuses = run.table("confidence").set_index("path").loc[chosen, "status"].to_numpy()
     # From each label in turn, and from the other end, so that few of them are also checked.
     training = shuffled[shuffled["split"] == "train"][::-1]
     turns = training.groupby("label").cumcount().to_numpy().argsort(kind="stable")
     calibrating = [root / path for path in training["path"].iloc[turns[:CALIBRATION_PHOTOS]]]
-    return _Reference([root / path for path in chosen], stored.to_numpy(), statuses, calibrating)
+    return _Reference(paths, stored, statuses, calibrating)
 
 
 def _answers(predictor: Predictor, paths: list[Path]) -> tuple[np.ndarray, np.ndarray]:

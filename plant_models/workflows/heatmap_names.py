@@ -16,6 +16,8 @@ LISTING = "heatmaps.csv"
 def heatmap_stems(paths: list[Path], outputs: Outputs) -> tuple[dict[Path, str], dict[str, str]]:
     """What each photo's files start with, and for `outputs.about`, the digest of the photo that has each stem."""
     taken = {_stem(name) for name in outputs.files if (outputs.folder / name).exists()}
+    # A photo with a heatmap for each disease has longer stems, but its own is noted too.
+    taken |= {stem for stem in outputs.about if any(other.startswith(f"{stem}-") for other in taken)}
     # Release 0.3 noted no digests, only the paths.
     listed = listed_heatmaps(outputs)
     listed_paths = dict(zip(map(_stem, listed["file"]), listed["path"], strict=True))

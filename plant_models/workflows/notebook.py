@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from plant_models import backend
-from plant_models.architectures.networks import architecture_of, build_network
+from plant_models.architectures.networks import architecture_of, build_network, inference_form
 from plant_models.data.batches import gather, shapes_of, without_autotuning
 from plant_models.data.cache import ArrayCache
 from plant_models.data.dataset import prepare_dataset, split_dataset
@@ -16,7 +16,7 @@ from plant_models.data.sources import Data, read_source
 from plant_models.errors import PlantModelsError
 from plant_models.registry import ModelLike
 from plant_models.settings import Settings, data_options, parse_options
-from plant_models.tasks import SingleLabel, Task
+from plant_models.tasks import Task
 from plant_models.training.recipes import resolve
 
 
@@ -49,7 +49,7 @@ def build_model(model: ModelLike, class_count: int, **settings: Any) -> Any:
     resolved = _settings(model, {"seed": random.randrange(2**31), **settings})
     architecture = architecture_of(model)
     network = build_network(architecture, resolved, int(class_count))
-    return architecture.reparameterise(network, resolved) if architecture.reparameterise else network
+    return inference_form(architecture, resolved, network)
 
 
 def datasets(data: Data, model: ModelLike = "plantxvit", **settings: Any) -> Datasets:
@@ -63,12 +63,12 @@ def datasets(data: Data, model: ModelLike = "plantxvit", **settings: Any) -> Dat
     resolved = _settings(model, settings)
     source = read_source(data, **data_options(settings))
     dataset = split_dataset(prepare_dataset(source, resolved.preprocessing), resolved)
-    table, task = dataset.table, SingleLabel(dataset.classes)
+    table, task = dataset.table, dataset.task(resolved)
     train, val, test = (
         _batches(dataset.store, table[table["split"] == part], task, resolved, shuffle=part == "train")
         for part in ("train", "val", "test")
     )
-    return Datasets(train, val, test, dataset.classes, table[["path", "label", "split"]])
+    return Datasets(train, val, test, task.classes, table[["path", "label", "split"]])
 
 
 def _settings(model: ModelLike, settings: dict[str, Any]) -> Settings:

@@ -25,6 +25,7 @@ def predict(
     csv: str | Path | None = None,
     *,
     by: Columns = None,
+    review: str | Path | None = None,
     photo_column: str | None = None,
     sheet: str | None = None,
 ) -> pd.DataFrame:
@@ -41,16 +42,24 @@ def predict(
         by: Columns of the table, such as "plot,date", or "folder". What is returned is then a row for each group and
             disease, with its incidence. It is written beside `csv`, with a plot. Only a run, not an export or a
             `Predictor`, knows the error rates that correct it.
+        review: A folder for copies of the photos, sorted by guess and numbered in the order that is best to check
+            them in, with a page to look through them.
         photo_column: The table's column that names the photos, where that is in doubt.
         sheet: The sheet of a workbook that holds the table.
     """
     listed = listed_photos(photos, photo_column, sheet)
     survey = Survey(listed, by, csv, "predicted", recognised_predictions)
+    if review:  # its pictures need libraries that predicting does not
+        from plant_models.workflows.review import Review
+
+        to_check = Review(review)
     predictor = model if isinstance(model, Predictor) else Predictor.open(model)
     ours = pd.DataFrame(
         _rows(predictor, listed), columns=[*PREDICTION_COLUMNS, *predictor.task.probability_columns, "reason"]
     )
     table = survey.save_rows(ours)
+    if review:
+        to_check.write(ours, predictor.task)
     if not by:
         return table
     if "percent_diseased" in listed.cells:  # as in a table that `measure` wrote
@@ -66,7 +75,7 @@ def _rows(predictor: Predictor, listed: PhotoTable) -> list[list[object]]:
         return [
             str(photo.path) if photo.path.name else "",
             label,
-            p.max(),
+            predictor.task.confidence(p),
             answer.status,
             photo.error,
             *p,

@@ -83,7 +83,9 @@ def _typical_photos(results: Results) -> dict[str, pd.Series]:
     """For each class, its correct photo of median confidence, by the name of its heatmap's file."""
     chosen = {}
     for number, label in enumerate(results.run.classes):
-        own = results.tested[results.tested["label"] == label]
+        # A leaf with this disease alone shows it best.
+        alone = results.tested["label"] == label
+        own = results.tested[alone if alone.any() else results.presence[:, number]]
         if len(pool := own[own["right"]] if own["right"].any() else own):
             chosen[f"class_{number:02}_{re.sub(r'[^A-Za-z0-9]+', '_', label)[:60]}"] = pool.iloc[len(pool) // 2]
     return chosen

@@ -40,12 +40,15 @@ def robustness_table(predictor: Predictor, dataset: Dataset, large_model: bool) 
     paths = (dataset.source.root / path for path in photos["path"])
     stream: Iterator[Photo] = chain.from_iterable(parallel_map(versions, paths, ahead=4))
     answers = track(predictor.answers_to(stream), "Testing robustness", len(photos) * (len(steps) + 1))
-    given = np.array([(answer.probabilities.argmax(), answer.status == "unsure") for answer in answers])
-    predicted, unsure = given.reshape(len(photos), -1, 2).T
-    correct = predicted == predictor.task.encode(photos["label"])
+    labels = np.repeat(photos["label"].to_numpy(), len(steps) + 1)
+    given = [
+        (predictor.task.decode(answer.probabilities) == label, answer.status == "unsure")
+        for answer, label in zip(answers, labels, strict=True)
+    ]
+    correct, unsure = np.reshape(given, (len(photos), -1, 2)).T
 
     rows = []
-    for (name, amount), right, doubted in zip([("none", np.nan), *steps], correct, unsure.astype(bool), strict=True):
+    for (name, amount), right, doubted in zip([("none", np.nan), *steps], correct, unsure, strict=True):
         low, high = share_interval(right, photos["group"].to_numpy())
         unit = CORRUPTIONS[name].unit if name in CORRUPTIONS else ""
         scores = {"n": len(right), "accuracy": right.mean(), "accuracy_low": low, "accuracy_high": high}

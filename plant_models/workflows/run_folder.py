@@ -26,6 +26,8 @@ from plant_models.workflows.stored_split import is_same_data
 
 _LOCK = ".lock"
 CHECKPOINT = "checkpoint.safetensors"
+# The checkpoints and results of the models that are trained before the final one.
+WORK = ".earlier-models"
 # Where --overwrite trains, so that the earlier run stays whole until the new one is finished.
 REPLACEMENT = ".replacement"
 # Nobody works on these by hand, and damage to them is a reason to train again.
@@ -92,13 +94,27 @@ def stored_run(folder: Path, overwrite: bool) -> Run | None:
     return Run.open(folder, finished=False)
 
 
-def refuse_other_data(stored: Run, dataset: Dataset) -> None:
+def refuse_other_data(stored: Run, dataset: Dataset, origins: Mapping[str, Any]) -> None:
+    if not has_origins(stored, origins):
+        raise PlantModelsError(
+            f"{stored.folder} holds a run with another --from, --teacher or --unlabelled, or one of those has changed. "
+            "Name another folder with --out, or replace that run with --overwrite."
+        )
     if not is_same_data(stored, dataset):
         raise PlantModelsError(
             f"{stored.folder} holds a run on other photos or labels than {dataset.source.location} has now, "
             "or with other groups or another given split. "
             "Name another folder with --out, or replace that run with --overwrite."
         )
+
+
+def has_origins(run: Run, origins: Mapping[str, Any]) -> bool:
+    return run.data.get("origins", {}).get("fingerprint") == origins.get("fingerprint")
+
+
+def remove_checkpoints(folder: Path) -> None:
+    remove(folder / CHECKPOINT)
+    remove(folder / WORK)
 
 
 @contextmanager
@@ -120,11 +136,14 @@ def sole_writer(folder: Path) -> Iterator[None]:
         lock.release()
 
 
-def interrupted_replacement(folder: Path, settings: Settings, dataset: Dataset) -> Run | None:
+def interrupted_replacement(
+    folder: Path, settings: Settings, dataset: Dataset, origins: Mapping[str, Any]
+) -> Run | None:
     """The same replacement, if it was started before. Any other is removed."""
     with suppress(PlantModelsError):
         run = Run.open(folder / REPLACEMENT, finished=False)
-        if run.settings == settings and run.data["location"] == dataset.source.location and is_same_data(run, dataset):
+        same_place = run.data["location"] == dataset.source.location
+        if run.settings == settings and same_place and is_same_data(run, dataset) and has_origins(run, origins):
             return run
     remove(folder / REPLACEMENT)
     return None
@@ -137,7 +156,7 @@ def install_replacement(folder: Path) -> Run:
         # Copied, so that the replacement is still whole if this is killed.
         for name in run_outputs(folder / REPLACEMENT).files:
             shutil.copyfile(folder / REPLACEMENT / name, stage / name)
-        remove(folder / CHECKPOINT)
+        remove_checkpoints(folder)
     for name in EXPORT_NAMES:
         export_outputs(folder / name).discard()
     for evaluation in sorted(folder.glob("evaluations/*/")):

@@ -12,7 +12,7 @@ from plant_models.deploy.inference import fastest_network
 from plant_models.deploy.notebook_frame import in_colab, in_notebook, show_in_cell
 from plant_models.deploy.predictor import Predictor
 from plant_models.deploy.web_page import Application, WebPage, listen
-from plant_models.runs import Run, RunLike, is_run, notes_for_readers, open_run, read_record
+from plant_models.runs import Run, RunLike, is_run, notes_for_others, open_run, read_record
 from plant_models.workflows.uploads import Diagnoser
 
 
@@ -65,8 +65,7 @@ def _about_run(run: Run) -> dict[str, Any]:
         "data": run.data["name"],
         "test": run.metrics.loc["test"],
         "per_class": run.table("per_class").query("split == 'test' and n > 0").to_dict("records"),
-        # Others may open the page, so the names of the user's files, after the colon, stay behind.
-        "notes": [note.partition(": ")[0].rstrip(".") + "." for note in notes_for_readers(run, run.notes)],
+        "notes": notes_for_others(run),
     }
 
 

@@ -17,8 +17,7 @@ def own_photos(run: Run, parts: tuple[str, ...]) -> tuple[Path, pd.DataFrame]:
         root = source_root(location)
     except PlantModelsError:
         raise PhotosGone(f"The photos of {run.folder} are no longer at {location}.") from None
-    table = run.table("split").assign(digest=run.arrays("photos")["digests"].astype(str))
-    table = table[table["split"].isin(parts)].reset_index(drop=True)
+    table = run.photos_in(*parts).reset_index(drop=True)
     if len(changed := table["path"][table["digest"] != file_digests(root, list(table["path"]))]):
         raise PhotosGone(
             f"{len(changed)} photos of {run.folder} have changed or left {location}, such as {changed.iloc[0]}."

@@ -29,8 +29,7 @@ def is_same_data(run: Run, dataset: Dataset) -> bool:
         return run.data["given"] == given_fingerprint(dataset)
     # Release 0.3 kept only the split that it made, so what the user gives must agree with that.
     given, stored = _as_given(dataset), _read_split(run)
-    digests = run.arrays("photos")["digests"].astype(str)
-    if list(given["digest"]) != list(digests) or set(given.index) != set(stored.index):
+    if list(given["digest"]) != list(stored["digest"]) or set(given.index) != set(stored.index):
         return False
     stored = stored.loc[given.index]
     # What only the folders say is in the paths, which are the same, though that release may have passed it over.
@@ -50,7 +49,8 @@ def on_split_of(run: Run, dataset: Dataset) -> Dataset:
     stored, paths = _read_split(run), dataset.table["path"].map(_as_written)
     if not set(stored.index) <= set(paths):
         raise _damaged(run)
-    table = dataset.table.assign(group=paths.map(stored["group"]), split=paths.map(stored["split"]))
+    table = dataset.table.assign(**{name: paths.map(stored[name]) for name in ("group", "split", "source", "fold")})
+    table["fold"] = table["fold"].fillna(0).astype(int)
     # Test photos that were left out as copies are not listed.
     return replace(dataset, table=table).subset(paths.isin(stored.index))
 
@@ -67,8 +67,8 @@ def _as_written(text: str) -> str:
 
 
 def _read_split(run: Run) -> pd.DataFrame:
-    table = run.table("split")
-    if not {"path", "label", "group", "split"} <= set(table) or table["path"].duplicated().any():
+    table = run.photos
+    if table["path"].duplicated().any():
         raise _damaged(run)
     return table.set_index("path")
 

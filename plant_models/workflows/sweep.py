@@ -133,7 +133,8 @@ def sweep(
 def _train(source: Source, job: Job, folder: Path, device: Device, split_of: Run | None) -> str:
     """Trains one run, and returns its error or nothing."""
     try:
-        train_source(source, Fitting(architecture_of(job.model), job.options), folder, device, split_of=split_of)
+        fitting = Fitting(architecture_of(job.model), job.options)
+        train_source(source, fitting, folder, device, split_dataset, split_of=split_of)
     except Exception as error:  # whatever stops one run must not stop the rest
         return str(error) if isinstance(error, PlantModelsError) else f"{type(error).__name__}: {str(error)[:500]}"
     return ""
