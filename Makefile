@@ -5,21 +5,22 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 # CUDA support comes with an NVIDIA GPU.
-EXTRAS ?= test,kaggle,litert,onnx,serve$(shell nvidia-smi -L >/dev/null 2>&1 && echo ,cuda)
+EXTRAS ?= test,kaggle,litert,onnx$(shell nvidia-smi -L >/dev/null 2>&1 && echo ,cuda)
 OPTIONS = $(if $(DATA),--data "$(DATA)") $(ARGS)
 STUDY_OPTIONS = $(if $(DATASET),--dataset "$(DATASET)") $(OPTIONS)
 STUDIES := compare-optimizers compare-patch-sizes compare-segments compare-models compare-graph-models \
-	compare-explanations compare-figures compare-lite ablate-cbam ablate-edges check-unsure check-kills check-scale
+	compare-explanations compare-figures compare-lite ablate-cbam ablate-edges check-unsure check-labels check-kills check-scale
+OWN_DATA_STUDIES := compare-sources compare-tasks compare-severity check-seasons check-incidence
 
-.PHONY: help install test lint benchmark measure-gpu compare-sources $(STUDIES) FORCE
+.PHONY: help install test lint benchmark measure-gpu $(STUDIES) $(OWN_DATA_STUDIES) FORCE
 .DEFAULT_GOAL := help
 
 help:
 	@echo "make train-MODEL-DATASET     train, report and export; for example train-plantxvit-apple"
 	@echo "make explain-MODEL-DATASET   heatmaps by every method for a test photo of each class"
 	@echo "make export-MODEL-DATASET    a checked SavedModel; ARGS='--format litert' or onnx for the others"
-	@echo "make data-DATASET            download a data set, or unpack ARCHIVE=file"
-	@echo "make STUDY                   one of: $(STUDIES)"
+	@echo "make data-DATASET            download a data set, or unpack ARCHIVE=file or folder of zips"
+	@echo "make STUDY                   one of: $(STUDIES) $(OWN_DATA_STUDIES)"
 	@echo "make compare-sources         train on one source of photos and test on another"
 	@echo "make benchmark               time the features beside their rivals"
 	@echo "make measure-gpu             training throughput and the full recipe's accuracy, on a GPU"
@@ -48,8 +49,8 @@ explain-%: $(READY) FORCE
 export-%: $(READY) FORCE
 	@$(BIN)/python -m experiments.make_targets export $* $(OPTIONS)
 
-compare-sources: $(READY)
-	@$(BIN)/python -m experiments.compare_sources $(OPTIONS)
+$(OWN_DATA_STUDIES): $(READY)
+	@$(BIN)/python -m experiments.$(subst -,_,$@) $(ARGS) $(if $(DATA),--data "$(DATA)")
 
 $(STUDIES) benchmark: $(READY)
 	@$(BIN)/python -m experiments.$(subst -,_,$@) $(STUDY_OPTIONS)

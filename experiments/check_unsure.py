@@ -18,6 +18,7 @@ from PIL import Image, ImageEnhance, ImageOps
 
 import plant_models
 from data_prep.catalogue import DataFolder, source_named
+from experiments.compare_sources import answers_to
 from experiments.study import RESULTS
 from plant_models import Predictor, Run, cli
 from plant_models.class_roles import healthy_classes
@@ -27,11 +28,9 @@ from plant_models.data.photos import read_photo
 from plant_models.data.preprocessing import prepare
 from plant_models.data.sources import Source
 from plant_models.data.stream import Photo
-from plant_models.evaluation.calibration import Calibration
 from plant_models.files import write_table
 from plant_models.runs import folder_suffix, model_slug
 from plant_models.settings import SAMPLE
-from plant_models.workflows.calibrating import scorer
 from plant_models.workflows.stored import own_photos
 
 
@@ -68,7 +67,7 @@ def harmless_changes(run: Run, count: int) -> Iterator[dict[str, Any]]:
     for name, change in HARMLESS.items():
         pictures = (change(read_photo(path), run.preprocessing.size) for path in paths)
         answers = list(predictor.answers_to(Photo(root, prepare(picture, run.preprocessing)) for picture in pictures))
-        labels[name] = np.array([answer.probabilities.argmax() for answer in answers])
+        labels[name] = np.array([run.task.decode(answer.probabilities) for answer in answers])
         unsure = np.mean([answer.status == "unsure" for answer in answers])
         yield {"test": name, "n": len(paths), "unsure": unsure, "changed": (labels[name] != labels["none"]).mean()}
 
@@ -82,9 +81,7 @@ def left_out_diseases(source: Source, whole: Run, folder: Path, settings: dict[s
         )
         out = folder / f"without-{model_slug(disease)}"
         run = plant_models.train(known, whole.settings.model, out, figures=False, **settings)
-        photos = prepare_dataset(unknown, run.preprocessing)
-        outputs = scorer(run, plant_models.load_model(run))(photos, photos.table["digest"], "float32")
-        answers = Calibration.of(run).postprocess(outputs)
+        answers = answers_to(run, prepare_dataset(unknown, run.preprocessing))
         passed = np.isin(run.task.decode(answers["probabilities"]), healthy) & ~answers["unsure"]
         yield {
             "test": f"without {disease}",

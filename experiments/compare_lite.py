@@ -34,6 +34,8 @@ def finetune_timm(
     if not file.exists():
         dataset = on_split_of(run, prepare_dataset(source, run.preprocessing))
         table = pd.concat([dataset.table.query("split != 'test'"), tested.table]) if tested else dataset.table
+        if table["fold"].any():  # it too trains on every photo, and keeps the epoch that fits them best
+            table = pd.concat([table, table.query("split == 'train'").assign(split="val")])
         with TemporaryDirectory() as scratch, atomic(file) as partial:
             np.savez(
                 photos := Path(scratch) / "photos.npz",

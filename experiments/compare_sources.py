@@ -22,15 +22,15 @@ import plant_models
 from data_prep.catalogue import DEFAULT_FOLDER, DataFolder
 from experiments.compare_lite import RIVAL, finetune_timm
 from experiments.source_pairs import Pair, is_for_choosing, standard_pairs
-from experiments.study import RESULTS, Rivals
+from experiments.study import RESULTS, Rivals, keep_rows
 from plant_models import PlantModelsError, Run, cli
 from plant_models.cli_options import given, key_values, with_settings
 from plant_models.data.dataset import Dataset, prepare_dataset
 from plant_models.data.seen import seen_by
 from plant_models.data.sources import read_source
-from plant_models.evaluation.calibration import Calibration
+from plant_models.evaluation.calibration import Answers, Calibration
 from plant_models.evaluation.metrics import split_metrics
-from plant_models.files import read_table, write_table
+from plant_models.files import read_table
 from plant_models.runs import folder_suffix, model_slug
 from plant_models.workflows.calibrating import scorer
 from plant_models.workflows.evaluate import in_model_classes
@@ -53,23 +53,22 @@ def compare(
 ) -> None:
     data, settings = data or DEFAULT_FOLDER, given(options)
     own = [(read_source(first), read_source(second)) for first, second in key_values(pair, "--pair FIRST=SECOND")]
-    pairs = [Pair(f"{first.name}-to-{second.name}", first, second) for first, second in own] or [
-        each for each in standard_pairs(data) if not only or each.name in only.split(",")
-    ]
+    pairs = [Pair(f"{first.name}-to-{second.name}", first, second) for first, second in own]
+    pairs = pairs or list(standard_pairs(data, only))
     if not pairs:
         raise PlantModelsError(f"{data} holds none of the six pairs. Name two sources with --pair FIRST=SECOND.")
-    folder = Path("runs") / f"compare-sources{folder_suffix(sorted(settings.items()))}"
+    folder = _folder(settings)
     file = (folder if own or choosing else RESULTS) / f"{folder.name}{'-choosing' if choosing else ''}.csv"
     for each in pairs:
         for number, name in enumerate(model.split(",")):
-            run = plant_models.train(each.first, name, folder / each.name / model_slug(name), figures=False, **settings)
-            second = _second_source(each, run, choosing)
+            run = trained_on(each, name, **settings)
+            second = second_source(each, run, choosing)
             rows = list(_our_rows(each, run, second, data / "elsewhere/foreign"))
             if rivals and number == 0:
                 result = folder / each.name / f"timm{'-choosing' if choosing else ''}_seconds-{rival_seconds:g}.npz"
                 probabilities = finetune_timm(rivals, each.first, run, rival_seconds, result, second)["probabilities"]
-                rows.append({"model": RIVAL} | _scores(run, second, probabilities))
-            _keep(file, pd.DataFrame(rows).assign(pair=each.name))
+                rows.append({"model": RIVAL} | scores_on(run, second, probabilities))
+            keep_rows(file, pd.DataFrame(rows).assign(pair=each.name), ["model", "pair"])
     print(summary(read_table(file)).to_string(float_format="{:.3f}".format, na_rep=""), f"\nWrote {file}")
 
 
@@ -84,7 +83,21 @@ def summary(table: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows).set_index(["model", "pair"])
 
 
-def _second_source(pair: Pair, run: Run, choosing: bool) -> Dataset:
+def trained_on(pair: Pair, model: str, **settings: Any) -> Run:
+    out = _folder(settings) / pair.name / model_slug(model)
+    return plant_models.train(pair.first, model, out, figures=False, **settings)
+
+
+def answers_to(run: Run, photos: Dataset) -> Answers:
+    outputs = scorer(run, plant_models.load_model(run))(photos, photos.table["digest"], "float32")
+    return Calibration.of(run).postprocess(outputs)
+
+
+def _folder(settings: dict[str, Any]) -> Path:
+    return Path("runs") / f"compare-sources{folder_suffix(sorted(settings.items()))}"
+
+
+def second_source(pair: Pair, run: Run, choosing: bool) -> Dataset:
     dataset = prepare_dataset(in_model_classes(pair.second, run, {}, []), run.preprocessing)
     dataset = dataset.subset(~seen_by(run, dataset))
     return dataset.subset(dataset.table["digest"].map(is_for_choosing) == choosing)
@@ -95,9 +108,7 @@ def _our_rows(pair: Pair, run: Run, second: Dataset, foreign: Path) -> Iterator[
     score, calibration = scorer(run, model), Calibration.of(run)
     outputs = score(second, second.table["digest"], "float32")
     answers, own = calibration.postprocess(outputs), run.metrics.loc["test"]
-    right = run.task.decode(answers["probabilities"]) == second.table["label"]
-    row = {"model": run.settings.model} | _scores(run, second, answers["probabilities"])
-    row |= {"answered": (~answers["unsure"]).sum(), "answered_right": right[~answers["unsure"]].sum()}
+    row = {"model": run.settings.model} | scores_on(run, second, answers["probabilities"], answers["unsure"])
     row |= {f"own_{name}": own[name] for name in (*_COUNTS, "accuracy")}
     if foreign.is_dir():
         strangers = prepare_dataset(read_source(foreign), run.preprocessing)
@@ -108,7 +119,7 @@ def _our_rows(pair: Pair, run: Run, second: Dataset, foreign: Path) -> Iterator[
         row |= {f"{kind}_unsure": share for kind, share in unsure.groupby(half["label"]).mean().items()}
     yield row
     if run.settings.model == "dinov2":
-        yield {"model": PROBE} | _scores(run, second, _linear_probe(pair, run, model, second))
+        yield {"model": PROBE} | scores_on(run, second, _linear_probe(pair, run, model, second))
 
 
 def _linear_probe(pair: Pair, run: Run, model: Any, second: Dataset) -> np.ndarray:
@@ -126,16 +137,16 @@ def _linear_probe(pair: Pair, run: Run, model: Any, second: Dataset) -> np.ndarr
     return best.predict_proba(scale(score(second, second.table["digest"], "float32")["features"]))
 
 
-def _scores(run: Run, second: Dataset, probabilities: np.ndarray) -> dict[str, float]:
+def scores_on(
+    run: Run, second: Dataset, probabilities: np.ndarray, unsure: np.ndarray | None = None
+) -> dict[str, float]:
     """`recall` is the mean over the second source's classes, with the model free to name any of its own."""
     metrics = split_metrics(run.task, second.table["label"], probabilities, second.table["group"].to_numpy())
-    return {name: metrics[name] for name in ("n", "recall", "recall_low", "recall_high", "accuracy")}
-
-
-def _keep(file: Path, rows: pd.DataFrame) -> None:
-    """Each result is kept as it comes, beside those of other models and pairs."""
-    table = pd.concat([read_table(file), rows]) if file.exists() else rows
-    write_table(file, table.drop_duplicates(["model", "pair"], keep="last").set_index(["model", "pair"]).reset_index())
+    row = {name: metrics[name] for name in ("n", "recall", "recall_low", "recall_high", "accuracy")}
+    if unsure is not None:
+        right = run.task.correct(second.table["label"], probabilities)[~unsure]
+        row |= {"answered": len(right), "answered_right": right.sum()}
+    return row
 
 
 if __name__ == "__main__":

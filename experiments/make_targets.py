@@ -12,7 +12,7 @@ from plant_models import PlantModelsError, cli
 from plant_models.cli_options import given, with_settings
 from plant_models.console import log
 from plant_models.registry import MODELS
-from plant_models.settings import SAMPLE
+from plant_models.settings import SAMPLE, data_options
 from plant_models.workflows.stored import own_photos
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -43,7 +43,7 @@ def train(
     """Train, and export a SavedModel. Only the README's first command may fall back on the sample."""
     model, name = split_target(target)
     try:
-        source = source_named(name, data)
+        source = source_named(name, data, **data_options(given(options)))
     except DataMissing as missing:
         if data or target != _FIRST_TARGET:
             raise
@@ -90,7 +90,7 @@ def export(
 
 def _trained(target: str, data: Path | None, options: dict[str, Any]) -> plant_models.Run:
     model, name = split_target(target)
-    return plant_models.train(source_named(name, data), model, **given(options))
+    return plant_models.train(source_named(name, data, **data_options(given(options))), model, **given(options))
 
 
 if __name__ == "__main__":

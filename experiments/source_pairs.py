@@ -19,8 +19,8 @@ class Pair:
     second: Source
 
 
-def standard_pairs(data: Path) -> Iterator[Pair]:
-    """Those of the six whose photos are in `data`. docs/results.md says where each comes from."""
+def standard_pairs(data: Path, only: str | None = None) -> Iterator[Pair]:
+    """Those of the six that are in `data`, and that `only` names. docs/results.md says where each comes from."""
 
     def named(name: str, classes: dict[str, str] | None = None) -> Callable[[], Source]:
         return lambda: _only(source_named(name, data), classes) if classes else source_named(name, data)
@@ -43,6 +43,8 @@ def standard_pairs(data: Path) -> Iterator[Pair]:
         "plantdoc": (named("plantvillage"), elsewhere("plantvillage")),
     }
     for name, (first, second) in pairs.items():
+        if only and name not in only.split(","):
+            continue
         try:
             yield Pair(name, first(), second())
         except DataMissing as missing:

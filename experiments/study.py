@@ -3,19 +3,21 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from tempfile import gettempdir
 from typing import Annotated, Any
 
 import pandas as pd
 import typer
+from filelock import FileLock
 
 import plant_models
 from data_prep.catalogue import DATA_SETS, source_named
 from plant_models import Sweep, cli
 from plant_models.cli_options import given, with_settings
 from plant_models.data.sources import Source
-from plant_models.files import write_table, write_text
+from plant_models.files import read_table, write_table, write_text
 from plant_models.runs import folder_suffix
-from plant_models.settings import SAMPLE
+from plant_models.settings import SAMPLE, data_options
 
 RESULTS = Path(__file__).parent / "results"
 # Enough to see a study work on the sample in minutes.
@@ -70,6 +72,14 @@ class Study:
             write_table(RESULTS / f"{self.folder.name}.csv", table)
 
 
+def keep_rows(file: Path, rows: pd.DataFrame, key: list[str]) -> pd.DataFrame:
+    """Adds results to a table as they come, in place of those with the same `key`, and returns the whole table."""
+    with FileLock(Path(gettempdir(), f"plant-models-{file.name}.lock")):
+        table = pd.concat([read_table(file), rows]) if file.exists() else rows
+        write_table(file, table := table.drop_duplicates(key, keep="last").set_index(key).reset_index())
+    return table
+
+
 def run_study(name: str, default_dataset: str, body: Callable[[Study], None]) -> None:
     @with_settings
     def command(
@@ -82,6 +92,17 @@ def run_study(name: str, default_dataset: str, body: Callable[[Study], None]) ->
         **options: Any,
     ) -> None:
         options = given(options | {"folds": folds or None})
-        body(Study(name, source_named(dataset, data), data, seeds, options.pop("folds", 0), ray, rivals, options))
+        body(
+            Study(
+                name,
+                source_named(dataset, data, **data_options(options)),
+                data,
+                seeds,
+                options.pop("folds", 0),
+                ray,
+                rivals,
+                options,
+            )
+        )
 
     cli.run_command(lambda: typer.run(command))
