@@ -17,6 +17,10 @@ class UnreadablePhoto(PlantModelsError):
     """A file that cannot be turned into a picture."""
 
 
+class NoLabelTable(PlantModelsError):
+    """An option picks a column, but the photos are labelled by their folders."""
+
+
 class WeightsUnavailable(PlantModelsError):
     """The pretrained weights could not be fetched."""
 

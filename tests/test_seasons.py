@@ -1,6 +1,7 @@
 """Small sets, several sources, earlier runs, teachers and photos without labels."""
 
 import shutil
+from types import SimpleNamespace
 
 import keras
 import numpy as np
@@ -12,7 +13,8 @@ from hypothesis import strategies as st
 
 import plant_models
 from plant_models import PlantModelsError
-from plant_models.architectures.networks import architecture_of, spec_of
+from plant_models.architectures.networks import architecture_of, inputs_for, spec_of
+from plant_models.data.batches import gather
 from plant_models.data.dataset import prepare_dataset
 from plant_models.data.sample import write_sample
 from plant_models.data.sources import read_source, read_sources, source_weights
@@ -22,6 +24,7 @@ from plant_models.training import loop
 from plant_models.training.pseudo_labels import surest_guesses
 from plant_models.training.warm_start import start_from
 from plant_models.workflows import learning
+from plant_models.workflows.origins import Origins
 from plant_models.workflows.split_plan import SMALL_CLASS, plan_split
 
 GCN = {"image_size": 32, "segments": 6, "epochs": 1, "min_steps": 2, "width": 8, "figures": False}
@@ -152,6 +155,28 @@ def test_a_network_that_starts_from_a_model_gives_its_logits(model, options):
         earlier, second, architecture, spec_of(architecture, settings, second), (["b", "c"], list("abc")), photos
     )
     np.testing.assert_allclose(np.asarray(second(photos))[:, 1:], earlier(photos), atol=2e-4)
+
+
+@pytest.mark.parametrize("model", ["plantxvit", "plantxvit-lite", "gcn-gat"])
+def test_a_run_of_release_0_3_can_be_started_from(format_1, model):
+    run, architecture = plant_models.Run.open(format_1 / model), architecture_of(model)
+    settings = settings_for(model, **Origins(run).options({}))
+    network, earlier = built(settings, len(run.classes)), plant_models.load_model(run)
+    dataset = prepare_dataset(read_source(format_1 / "leaves"), run.preprocessing)
+    batch, spec = gather(dataset.store, dataset.table["digest"][:4]), spec_of(architecture, settings, network)
+    start_from(earlier, network, architecture, spec, (run.classes, run.classes), batch.get("image"))
+    # PlantXViT goes on with crops, which have no use for its positions.
+    tolerance = 0.05 if model == "plantxvit" else 1e-3
+    np.testing.assert_allclose(*(each(inputs_for(each, batch)) for each in (network, earlier)), atol=tolerance)
+
+
+def test_a_table_and_folders_of_checked_photos_are_read_together(later, tmp_path):
+    first = read_source(shutil.copytree(later / "2027", tmp_path / "first")).table
+    first.assign(label="<5%", verdict="<5%")[["path", "label", "verdict"]].to_csv(tmp_path / "first/a.csv", index=False)
+    shutil.copytree(later / "photos/healthy", tmp_path / "checked/_5%")
+    both = read_sources([tmp_path / "first/a.csv", tmp_path / "checked"], label_column="verdict")
+    labels = Origins(SimpleNamespace(classes=["<5%", "5-10%"])).spelt_as_before(both).table["label"]
+    assert list(labels) == ["<5%"] * 12
 
 
 def test_a_teacher_labels_the_unlabelled_photos_and_none_is_scored(graph_run, leaves, later, tmp_path, trainings):

@@ -42,6 +42,11 @@ def class_key(label: str) -> str:
     return "+".join(sorted(fold(part) for part in fold(spaced).split("+")))
 
 
+def folder_name(label: str) -> str:
+    """With `_` for what a folder's name cannot hold on some system."""
+    return re.sub(r'[\\/:*?"<>|\x00-\x1f]|^\.|[. ]$', "_", label)
+
+
 def is_placeholder(cell: str) -> bool:
     """Whether a cell is empty or stands for "nothing filled in"."""
     return bool(_PLACEHOLDER.fullmatch(fold(cell.replace("_", " ").replace("-", " "))))

@@ -16,7 +16,7 @@ from plant_models.data.label_files import LabelTable, merged, open_label_file, r
 from plant_models.data.photo_files import GUESSES_NOTE, is_hidden, photos_under
 from plant_models.data.photo_names import NamesNoPhotos, PhotoFinder
 from plant_models.data.split_columns import NONE
-from plant_models.errors import PlantModelsError, some
+from plant_models.errors import NoLabelTable, PlantModelsError, some
 from plant_models.outputs import own_files
 from plant_models.settings import DataOptions
 
@@ -238,7 +238,7 @@ def _with_groups_and_parts(by_folder: pd.DataFrame, tables: list[LabelTable]) ->
 def _refuse_column_options(folder: Path, options: DataOptions) -> None:
     for key, value in options.items():
         if key.endswith("_column") and str(value).casefold() != NONE:
-            raise PlantModelsError(
+            raise NoLabelTable(
                 f"--{key.replace('_', '-')} picks a column, but no table in {folder} names its photos. "
                 "Put the table beside the photos, or leave the option out."
             )

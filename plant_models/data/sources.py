@@ -19,7 +19,7 @@ from plant_models.data.class_names import classes_of
 from plant_models.data.digests import file_digest, file_digests
 from plant_models.data.folders import read_folder, read_label_file
 from plant_models.data.hold_out import HOLD_OUT, with_values
-from plant_models.errors import PlantModelsError
+from plant_models.errors import NoLabelTable, PlantModelsError
 from plant_models.settings import SAMPLE, DataOptions
 
 MAX_UNPACKED_BYTES = 100 * 10**9
@@ -63,11 +63,10 @@ def read_source(data: Data, **options: Unpack[DataOptions]) -> Source:
 
 def read_sources(data: Data | Sequence[Data], **options: Unpack[DataOptions]) -> Source:
     """One source or several as one, whose table then has `source`. It lies where the first does."""
-    first, *others = sources = [
-        read_source(each, **options) for each in ([data] if isinstance(data, str | Path | Source) else data)
-    ]
-    if not others:
-        return first
+    named = [data] if isinstance(data, str | Path | Source) else data
+    if len(named) == 1:
+        return read_source(named[0], **options)
+    first, *_ = sources = [_one_of_several(each, options) for each in named]
     names = [each.name for each in sources]
     if len(set(names)) < len(names):
         names = [f"{number} {name}" for number, name in enumerate(names, 1)]
@@ -80,6 +79,15 @@ def read_sources(data: Data | Sequence[Data], **options: Unpack[DataOptions]) ->
         raise PlantModelsError(f"{first.root / twice.iloc[0]} is in two of the sources. Name each photo only once.")
     table["label"] = classes_of(table["label"], options.get("literal_labels", False))
     return Source("+".join(each.name for each in sources), first.location, first.root, table)
+
+
+def _one_of_several(data: Data, options: DataOptions) -> Source:
+    """The options for a table's columns may be meant for another of the sources."""
+    try:
+        return read_source(data, **options)
+    except NoLabelTable:
+        others = {name: value for name, value in options.items() if not name.endswith("_column")}
+        return read_source(data, **cast(DataOptions, others))
 
 
 def unlabelled_source(photos: Sequence[Path]) -> Source:

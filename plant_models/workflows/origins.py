@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from plant_models.class_roles import joined, parts_of
 from plant_models.console import log
 from plant_models.data.cache import key_of
-from plant_models.data.class_names import class_key
+from plant_models.data.class_names import class_key, folder_name
 from plant_models.data.dataset import Dataset, prepare_dataset
 from plant_models.data.digests import file_digests
 from plant_models.data.groups import sets_by_content
@@ -96,8 +97,16 @@ class Origins:
         return options
 
     def spelt_as_before(self, source: Source) -> Source:
-        known = {class_key(label): label for run in reversed(self.runs) for label in set(run.photos["label"])}
-        labels = source.table["label"].map(lambda label: known.get(class_key(label), label))
+        """Also where a folder of `--review` could not have its class's very name."""
+        names = [name for run in reversed(self.runs) for label in run.classes for name in (*parts_of(label), label)]
+        known = {class_key(folder_name(name)): name for name in names} | {class_key(name): name for name in names}
+
+        def spelt(label: str) -> str:
+            return known.get(class_key(label)) or joined(known.get(class_key(part), part) for part in parts_of(label))
+
+        labels = source.table["label"].map(
+            {label: spelt(label) if known else label for label in set(source.table["label"])}
+        )
         return replace(source, table=source.table.assign(label=labels))
 
     def check(self, task: Task) -> list[str]:

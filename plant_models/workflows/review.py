@@ -1,7 +1,6 @@
 """`predict --review`: copies of the photos in a folder for each guess, for a person to check and turn into labels."""
 
 import os
-import re
 import shutil
 from pathlib import Path
 from urllib.parse import quote
@@ -11,6 +10,7 @@ import pandas as pd
 
 from plant_models import reasons
 from plant_models.console import log, track
+from plant_models.data.class_names import folder_name
 from plant_models.data.digests import file_digests
 from plant_models.data.photo_files import GUESSES_NOTE, photos_under
 from plant_models.files import write_text
@@ -45,7 +45,7 @@ class Review:
         photos = in_review_order(photos[is_new], task)
         numbers = [f"{number:0{len(str(len(photos)))}}" for number in range(1, len(photos) + 1)]
         files = [
-            f"{GUESSES}/{_folder_name(label)}/{number}_{Path(path).name[-100:]}"
+            f"{GUESSES}/{folder_name(label)}/{number}_{Path(path).name[-100:]}"
             for number, label, path in zip(numbers, photos["label"], photos["path"], strict=True)
         ]
         photos = photos.assign(number=numbers, file=files, link=list(map(quote, map(os.fsencode, files))))
@@ -58,7 +58,7 @@ class Review:
             counts = {"total": len(photos), "checked": len(checked), "by_guess": photos["label"].value_counts()}
             write_page("review.html", stage / PAGE, title="Photos to check", photos=shown, counts=counts)
         for name in {*task.classes, *photos["label"]}:
-            (self.folder / CHECKED / _folder_name(name)).mkdir(parents=True, exist_ok=True)
+            (self.folder / CHECKED / folder_name(name)).mkdir(parents=True, exist_ok=True)
         log.info(
             f"Open {self.folder / PAGE} to look through {len(photos)} photos. Move each that you have checked into the "
             f"folder of its class in {self.folder / CHECKED}."
@@ -72,8 +72,3 @@ def in_review_order(answers: pd.DataFrame, task: Task) -> pd.DataFrame:
     keys = pd.DataFrame({"spoilt": answers["reason"].isin([reasons.TOO_DARK, reasons.TOO_BLURRED]), "lead": lead})
     keys.insert(1, "turn", keys.groupby(["spoilt", answers["label"]])["lead"].rank(method="first"))
     return answers.loc[keys.sort_values(list(keys), kind="stable").index]
-
-
-def _folder_name(label: str) -> str:
-    """With `_` for what a folder's name cannot hold on some system."""
-    return re.sub(r'[\\/:*?"<>|\x00-\x1f]|^\.|[. ]$', "_", label)

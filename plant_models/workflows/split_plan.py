@@ -13,6 +13,8 @@ from plant_models.settings import Settings
 
 # With fewer distinct photos in the average class, a test part would be too small to mean anything.
 SMALL_CLASS = 25
+# A source with more of the earlier photos than this is the earlier run's own, and not a new one with a few copies.
+_OWN_FOLDER_SHARE = 0.2
 # A photo that joins a group goes to the part of it that the model gets most from.
 _CLOSEST_FIRST = pd.CategoricalDtype(["train", FOLDED, "val", "test"], ordered=True)
 
@@ -23,7 +25,7 @@ def plan_split(dataset: Dataset, settings: Settings, earlier: Sequence[Run] = ()
     parts = _kept_parts(dataset, earlier)
     is_known = parts != ""
     # Photos that were added to the earlier run's own folder are a new source all the same.
-    was_added = ~is_known & (is_known.groupby(table["source"]).transform("mean") > 0.2)
+    was_added = ~is_known & (is_known.groupby(table["source"]).transform("mean") > _OWN_FOLDER_SHARE)
     table["source"] = table["source"].mask(was_added, table["source"] + " (new photos)")
 
     for _, photos in table.groupby("source", sort=False):
