@@ -90,6 +90,7 @@ class ModelSettings:
     weights: str = setting("imagenet", "imagenet (the publisher's), random, or a safetensors file.", flag=True)
     patch_size: int | None = setting(None, "PlantXViT's patch size, 1 to 9.", within=(1, 9), flag=True)
     backbone: str | None = setting(None, "The size of DINOv2.", choices=("small", "base"))
+    context_noise: float | None = setting(None, "How hard DINOv2 is made to ignore the scene.", within=(0, 10))
     blocks: int | None = setting(None, "The number of transformer blocks.", within=(1, 48))
     width: int | None = setting(None, "The values in each token or node.", within=(2, 4096))
     heads: int | None = setting(None, "The attention heads in each block.", within=(1, 64))

@@ -78,7 +78,7 @@ def test_its_model_file_opens_in_keras_alone(dino_run):
 
 
 def test_only_training_mixes_the_photos_of_a_batch():
-    tokens, layer = np.random.default_rng(0).normal(size=(3, 5, 6)).astype(np.float32), PatchScores(2)
+    tokens, layer = np.random.default_rng(0).normal(size=(3, 5, 6)).astype(np.float32), PatchScores(2, noise=0.4)
     mixed, plain = layer(tokens, training=True), np.asarray(layer(tokens))
     kernel, bias, mean, variance = layer.get_weights()
     np.testing.assert_allclose(

@@ -41,6 +41,7 @@ class Architecture:
         restore: The reverse, for training on: from the kept model's weights, the network to train and a few
             pictures, to the weights of each of that network's layers that has any.
         adjust: Fills in the settings that follow from others.
+        small_set: What changes in a recipe where all the photos are cross-validated.
     """
 
     build: Callable[..., keras.Model]
@@ -50,6 +51,7 @@ class Architecture:
     reparameterise: Callable[[keras.Model, Settings], keras.Model] | None = None
     restore: Callable[[Weights, keras.Model, Any], list[list[np.ndarray]]] | None = None
     adjust: Callable[[Settings], dict[str, Any]] = field(default=lambda settings: {})
+    small_set: Recipe = field(default_factory=dict)
     smallest_image: int = 32
     name: str = ""
     builder_digest: str | None = None

@@ -25,7 +25,6 @@ _POOLED_SHARES = (1 / 64, 1 / 16, 1 / 4)
 # With small inputs and a high rate, the biases learn as fast as the many weights do together.
 _INPUT_SCALE = 0.035
 _EPSILON, _MOMENTUM = 1e-3, 0.9
-_CONTEXT_NOISE = 0.4
 # For grades: training starts from a twentieth of each patch diseased, and from steep steps between the grades.
 _START_LOG_AREA, _START_SLOPE, _AREA_SCALE = -3.0, 4.0, 0.15
 _FLOAT = {"dtype": "float32"}
@@ -50,7 +49,7 @@ class PatchScores(layers.Layer):
     covers a whole photo, such as its light, then counts as noise, and a lesion does not.
     """
 
-    def __init__(self, units: int, noise: float = _CONTEXT_NOISE, **kwargs: Any) -> None:
+    def __init__(self, units: int, noise: float, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.units, self.noise = units, noise
 
@@ -88,6 +87,7 @@ def dinov2(
     blocks: int = 12,
     healthy: str = "auto",
     task: str = SingleLabel.name,
+    context_noise: float = 1.0,
     class_names: Sequence[str] = (),
 ) -> keras.Model:
     """
@@ -96,6 +96,7 @@ def dinov2(
         blocks: How many of its 12 blocks to use. The head reads the last, and the one three quarters of the way up.
         healthy: The healthy classes, where `class_names` do not show them. Without any, every class has patches.
         task: For "grade", the head adds up a diseased area in place of looking for the best patches.
+        context_noise: How far training shifts a photo's scores by those of others: see `PatchScores`.
     """
     image = keras.Input((image_size, image_size, 3), name="image")
     outputs = dinov2_backbone.block_outputs(image, backbone, blocks)
@@ -110,9 +111,7 @@ def dinov2(
     # Otherwise the crop counts for nothing, and the class token only serves `unsure`.
     crops = crops_of(names, well) if len(well) > 1 else [0] * class_count
     members = np.eye(max(crops) + 1)[crops].T * (len(well) > 1)
-    # A grade does depend on what covers the whole leaf.
-    units, noise = (1, 0.0) if task == Grade.name else (class_count, _CONTEXT_NOISE)
-    scores = PatchScores(units, noise, name="scores", **_FLOAT)(tokens)
+    scores = PatchScores(1 if task == Grade.name else class_count, context_noise, name="scores", **_FLOAT)(tokens)
     return keras.Model(
         image, _head(tokens, scores, [float(name not in well) for name in names], members), name="dinov2"
     )
@@ -188,6 +187,13 @@ def _fused_scores(kept: Weights, network: keras.Model, photos: Any) -> list[list
     return [weights[layer.name] for layer in network.layers if layer.weights]
 
 
+def _adjust(settings: Settings) -> dict[str, Any]:
+    """These tasks ask more of the head, so it is held back less. A grade even depends on what covers the whole leaf."""
+    if settings.task == SingleLabel.name:
+        return {}
+    return {"weight_decay": settings.weight_decay / 5, "context_noise": 0.0 if settings.task == Grade.name else 0.4}
+
+
 def _describe(model: keras.Model, settings: Settings) -> ModelSpec:
     return ModelSpec(
         heatmap_layer="patches",
@@ -220,6 +226,9 @@ DINOV2 = Architecture(
     ),
     reparameterise=_plain_scores,
     restore=_fused_scores,
+    adjust=_adjust,
+    # A few photos cannot tell a lesion from that much noise.
+    small_set={"context_noise": 0.4},
     recipes={
         "quick": _TUNED | {"epochs": 5, "frozen_through": TOKENS, "views": 480},
         "full": _TUNED | {"epochs": 10, "augmentation": "field", "backbone_lr_multiplier": 2e-5},

@@ -17,14 +17,16 @@ RATE_FACTORS = {"sgd": 60.0, "rmsprop": 1.0, "adamax": 2.0, "adam": 1.0, "nadam"
 _PARTICULAR = {each.name for each in fields(ModelSettings) if each.default is None} | {"segments", "node_features"}
 
 
-def resolve(architecture: Architecture, options: Mapping[str, Any], device: Device) -> Settings:
+def resolve(
+    architecture: Architecture, options: Mapping[str, Any], device: Device, small_set: bool = False
+) -> Settings:
     """`options` come from `parse_options`. What cannot work is refused here, before any photo is read."""
     chosen = {name: value for name, value in options.items() if name in SETTINGS}
     if chosen.get("recipe", "tuned") == "tuned":
         chosen["recipe"] = "full" if device.gpus else "quick"
     _require_choice(architecture, "recipe", chosen["recipe"], tuple(architecture.recipes))
     values = {name: value for name, value in architecture.arguments.items() if value is not None}
-    values |= architecture.recipes[chosen["recipe"]]
+    values |= {**architecture.recipes[chosen["recipe"]], **(architecture.small_set if small_set else {})}
     for name in _PARTICULAR & chosen.keys():
         if chosen[name] is None:
             del chosen[name]

@@ -20,6 +20,7 @@ from plant_models.output_kinds import REPORT, RUN_RESULTS, RUN_START
 from plant_models.registry import ModelLike
 from plant_models.runs import Run, RunLike
 from plant_models.settings import Settings, data_options
+from plant_models.training.recipes import resolve
 from plant_models.workflows.fitting import Fitting
 from plant_models.workflows.origins import Origins
 from plant_models.workflows.report import write_report
@@ -129,6 +130,8 @@ def train_source(
 
     # Before the folder is made, so that photos which cannot be split leave nothing behind.
     planned = dataset if kept and kept.finished else split(kept or split_of)
+    if not kept and planned.table["fold"].all():
+        settings = resolve(fitting.architecture, fitting.options, device, small_set=True)
     with sole_writer(folder):
         if stored_run(folder, overwrite) != stored or replacing != (overwrite and holds_run(folder)):
             raise PlantModelsError(f"Another process has just started a run in {folder}. Run this again to see it.")
