@@ -78,13 +78,13 @@ def test_its_model_file_opens_in_keras_alone(dino_run):
 
 
 def test_only_training_mixes_the_photos_of_a_batch():
-    tokens, layer = np.random.default_rng(0).normal(size=(3, 5, 6)).astype(np.float32), PatchScores(2, noise=0.4)
+    tokens, layer = np.random.default_rng(0).normal(size=(3, 5, 6)).astype(np.float32), PatchScores(2, noise=60)
     mixed, plain = layer(tokens, training=True), np.asarray(layer(tokens))
-    kernel, bias, mean, variance = layer.get_weights()
+    kernel, bias, mean, variance, _ = layer.get_weights()
     np.testing.assert_allclose(
         plain, 0.035 * (tokens[:, 1:] - mean) / np.sqrt(variance + 1e-3) @ kernel + bias, atol=1e-8
     )
-    np.testing.assert_allclose(mixed[0], plain[0] + 0.4 * (plain[2] - plain[1]).mean(axis=0), atol=1e-8)
+    np.testing.assert_allclose(mixed[0], plain[0] + 60 / 150 * (plain[2] - plain[1]).mean(axis=0), atol=1e-8)
 
 
 @pytest.mark.parametrize(

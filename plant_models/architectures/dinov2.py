@@ -25,6 +25,7 @@ _POOLED_SHARES = (1 / 64, 1 / 16, 1 / 4)
 # With small inputs and a high rate, the biases learn as fast as the many weights do together.
 _INPUT_SCALE = 0.035
 _EPSILON, _MOMENTUM = 1e-3, 0.9
+_NOISE_STEPS = 150.0  # over which the noise rises from nothing
 # For grades: training starts from a twentieth of each patch diseased, and from steep steps between the grades.
 _START_LOG_AREA, _START_SLOPE, _AREA_SCALE = -3.0, 4.0, 0.15
 _FLOAT = {"dtype": "float32"}
@@ -59,6 +60,7 @@ class PatchScores(layers.Layer):
         self.bias = self.add_weight(name="bias", shape=(self.units,), initializer="zeros")
         self.mean = self.add_weight(name="moving_mean", shape=(width,), initializer="zeros", trainable=False)
         self.variance = self.add_weight(name="moving_variance", shape=(width,), initializer="ones", trainable=False)
+        self.steps = self.add_weight(name="steps", shape=(), initializer="zeros", trainable=False, aggregation="mean")
 
     def call(self, tokens: Tensor, training: bool = False) -> Tensor:
         if training:
@@ -73,7 +75,9 @@ class PatchScores(layers.Layer):
         scores += self.bias - ops.sum(ops.expand_dims(self.mean, -1) * kernel, axis=0)
         if not training:
             return scores
-        means = self.noise * ops.mean(scores, axis=1, keepdims=True)
+        # The first steps decide which patches a class looks at. Under full noise, it can settle on the wrong ones.
+        self.steps.assign(self.steps + 1)
+        means = self.noise * ops.minimum(self.steps / _NOISE_STEPS, 1) * ops.mean(scores, axis=1, keepdims=True)
         return scores + ops.roll(means, 1, axis=0) - ops.roll(means, 2, axis=0)
 
     def compute_output_shape(self, input_shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -176,14 +180,14 @@ def _plain_scores(trained: keras.Model, settings: Settings) -> keras.Model:
     for layer in (layer for layer in model.layers if layer.name in ("photo_norm", "crop", "grades")):
         layer.set_weights(trained.get_layer(layer.name).get_weights())
     model.get_layer("scores").set_weights(fused.get_weights()[:2])
-    model.get_layer("patch_norm").set_weights(fused.get_weights()[2:])
+    model.get_layer("patch_norm").set_weights(fused.get_weights()[2:4])
     return model
 
 
 def _fused_scores(kept: Weights, network: keras.Model, photos: Any) -> list[list[np.ndarray]]:
     """The crops are learnt afresh, since there may be others now."""
     weights = kept | {name: network.get_layer(name).get_weights() for name in ("crop", "classes_of_crop")}
-    weights["scores"] = kept["scores"] + kept["patch_norm"]
+    weights["scores"] = [*kept["scores"], *kept["patch_norm"], np.zeros(())]
     return [weights[layer.name] for layer in network.layers if layer.weights]
 
 
@@ -191,7 +195,9 @@ def _adjust(settings: Settings) -> dict[str, Any]:
     """These tasks ask more of the head, so it is held back less. A grade even depends on what covers the whole leaf."""
     if settings.task == SingleLabel.name:
         return {}
-    return {"weight_decay": settings.weight_decay / 5, "context_noise": 0.0 if settings.task == Grade.name else 0.4}
+    # Smoothed targets would flatten the steps between grades.
+    own = {"context_noise": 0.0, "label_smoothing": 0.0} if settings.task == Grade.name else {"context_noise": 0.4}
+    return own | {"weight_decay": settings.weight_decay / 5}
 
 
 def _describe(model: keras.Model, settings: Settings) -> ModelSpec:
