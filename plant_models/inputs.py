@@ -11,7 +11,7 @@ class InputKind:
 
 
 # A few pictures fit a CPU's caches better than many.
-IMAGE = InputKind(("none", "flips", "crops", "strong", "field"), inference_size=4, fixed_shape=True)
+IMAGE = InputKind(("none", "flips", "crops", "strong", "field", "whole"), inference_size=4, fixed_shape=True)
 GRAPH = InputKind(("none", "edges"), inference_size=64, fixed_shape=False)
 # The input of a graph model that marks its real nodes with 1, and the padding with 0.
 NODE_MASK = "present"

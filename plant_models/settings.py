@@ -120,7 +120,7 @@ class TrainingSettings:
         flag=True,
     )
     augmentation: str = setting(
-        "none", "none, flips, crops, strong or field; for a graph model, none or edges.", flag=True
+        "none", "none, flips, crops, strong, field or whole; for a graph model, none or edges.", flag=True
     )
     views: int = setting(0, "Altered views of the training photos to make once, and train on too.", within=(0, 10**6))
     min_steps: int = setting(
@@ -143,7 +143,7 @@ class TrainingSettings:
 
     @property
     def trains_on_views(self) -> bool:
-        return self.views > 0 or self.augmentation == "field"
+        return self.views > 0 or self.augmentation in ("field", "whole")
 
     @property
     def micro_batch_size(self) -> int:

@@ -16,6 +16,7 @@ import plant_models
 from plant_models import PlantModelsError
 from plant_models.data.sources import read_source
 from plant_models.data.splits import SHARES, stratified_group_split
+from plant_models.data.views import whole_view
 from plant_models.tasks import Grade, task_for
 
 TASK = task_for("multi-label", ["healthy", "rust", "rust+scab"])
@@ -86,6 +87,15 @@ def test_a_far_grade_costs_more_than_a_near_one():
     near, far = (float(loss(np.float32([[1, 0, 0]]), np.float32([logits]))[0]) for logits in ([0, 9, 0], [0, 0, 9]))
     moved = [wasserstein_distance([0], range(3), v_weights=softmax(logits)) for logits in ([0, 9, 0], [0, 0, 9])]
     assert far - near == pytest.approx(moved[1] - moved[0], abs=0.01)
+
+
+def test_a_view_for_grades_keeps_the_diseased_share_at_any_distance():
+    photo = np.full((200, 200, 3), 255, np.uint8)
+    photo[20:180, 20:180], photo[20:60, 20:180] = (0, 160, 0), (160, 0, 0)
+    views = np.stack([whole_view(photo, np.random.default_rng(seed)) for seed in range(8)]).astype(int)
+    lesion, green = ((sign * (views[..., 0] - views[..., 1]) > 45).sum(axis=(1, 2)) for sign in (1, -1))
+    np.testing.assert_allclose(lesion / (lesion + green), 0.25, atol=0.02)
+    assert green.max() > 1.5 * green.min()
 
 
 def test_a_multi_label_run_works_in_each_command(marked, tmp_path):

@@ -99,7 +99,7 @@ def dinov2(
         backbone: "small" or "base".
         blocks: How many of its 12 blocks to use. The head reads the last, and the one three quarters of the way up.
         healthy: The healthy classes, where `class_names` do not show them. Without any, every class has patches.
-        task: For "grade", the head adds up a diseased area in place of looking for the best patches.
+        task: For "grade", the head measures a diseased share in place of looking for the best patches.
         context_noise: How far training shifts a photo's scores by those of others: see `PatchScores`.
     """
     image = keras.Input((image_size, image_size, 3), name="image")
@@ -115,17 +115,18 @@ def dinov2(
     # Otherwise the crop counts for nothing, and the class token only serves `unsure`.
     crops = crops_of(names, well) if len(well) > 1 else [0] * class_count
     members = np.eye(max(crops) + 1)[crops].T * (len(well) > 1)
-    scores = PatchScores(1 if task == Grade.name else class_count, context_noise, name="scores", **_FLOAT)(tokens)
+    scores = PatchScores(2 if task == Grade.name else class_count, context_noise, name="scores", **_FLOAT)(tokens)
     return keras.Model(
-        image, _head(tokens, scores, [float(name not in well) for name in names], members), name="dinov2"
+        image, _head(tokens, scores, [float(name not in well) for name in names], members, task), name="dinov2"
     )
 
 
-def _head(tokens: Tensor, scores: Tensor, has_patches: list[float], members: np.ndarray) -> Tensor:
-    """`scores` has a column for each class, or one for all grades. `members` is (crop, class)."""
+def _head(tokens: Tensor, scores: Tensor, has_patches: list[float], members: np.ndarray, task: str) -> Tensor:
+    """`scores` has a column for each class, or for grades one for lesion and one for leaf."""
     evidence = layers.Rescaling(has_patches, name="evidence", **_FLOAT)
-    if scores.shape[-1] < len(has_patches):
-        pooled = _by_area(evidence(layers.Concatenate(name="for_each_grade", **_FLOAT)([scores] * len(has_patches))))
+    if task == Grade.name:
+        lesion, leaf = ops.split(scores, 2, axis=-1)
+        pooled = _by_area(evidence(ops.tile(lesion, (1, 1, len(has_patches)))), leaf)
     else:
         pooled = _by_best_patches(evidence(scores))
     return layers.Add(name="logits", **_FLOAT)([pooled, _by_crop(tokens, members)])
@@ -138,9 +139,10 @@ def _by_best_patches(evidence: Tensor) -> Tensor:
     return ops.sum(layers.Rescaling(weights.tolist(), name="rank_weights", **_FLOAT)(best), axis=-1)
 
 
-def _by_area(evidence: Tensor) -> Tensor:
-    """A patch's score says how much of it is diseased. The logits are lines in the log of the whole area."""
+def _by_area(evidence: Tensor, leaf: Tensor) -> Tensor:
+    """A patch's scores say how much of it is diseased, and how much is leaf. The logits are lines in the log share."""
     area = ops.mean(ops.sigmoid(evidence + _START_LOG_AREA), axis=(1, 2))
+    area /= 2 * ops.mean(ops.sigmoid(leaf), axis=(1, 2)) + 1e-3
     level = ops.expand_dims(_AREA_SCALE * (ops.log(area + 1e-6) - _START_LOG_AREA), -1)
     grades = layers.Dense(count := evidence.shape[-1], name="grades", **_FLOAT)
     logits = grades(level)
@@ -149,6 +151,7 @@ def _by_area(evidence: Tensor) -> Tensor:
 
 
 def _by_crop(tokens: Tensor, members: np.ndarray) -> Tensor:
+    """`members` is (crop, class)."""
     # The class token, as the last block left it.
     first = layers.Reshape((2, -1), name="first_by_block", **_FLOAT)(
         layers.Cropping1D((0, tokens.shape[1] - 1), name="first_token", **_FLOAT)(tokens)
@@ -175,7 +178,7 @@ def _plain_scores(trained: keras.Model, settings: Settings) -> keras.Model:
     patches = _standardised(layers.Cropping1D((1, 0), name="patches", **_FLOAT)(tokens), "patch")
     scores = layers.Dense(fused.units, name="scores", **_FLOAT)(patches)
     (members,) = trained.get_layer("classes_of_crop").get_weights()
-    logits = _head(tokens, scores, trained.get_layer("evidence").scale, members)
+    logits = _head(tokens, scores, trained.get_layer("evidence").scale, members, settings.task)
     model = keras.Model(trained.input, logits, name="dinov2")
     for layer in (layer for layer in model.layers if layer.name in ("photo_norm", "crop", "grades")):
         layer.set_weights(trained.get_layer(layer.name).get_weights())

@@ -11,16 +11,17 @@ from PIL import Image
 from plant_models.data.dataset import Dataset, model_input
 from plant_models.data.photos import read_photo
 from plant_models.data.preprocessing import decoding_size, resize
-from plant_models.data.views import camera_view, field_view
+from plant_models.data.views import camera_view, field_view, whole_view
 from plant_models.parallel import parallel_map
-from plant_models.spec import ModelSpec
+from plant_models.runs import Run
+from plant_models.tasks import Grade
 
 # Raise this whenever a view gives other pixels than before.
 _VERSION = 1
 _VALIDATION_VIEWS = 100
 _MOST_A_PHOTO, _MOST_OF_ONE_PHOTO = 2, 12  # on average, and in a rare class
-FIELD, CAMERA = "field", "camera"
-_DRAWINGS = {FIELD: field_view, CAMERA: camera_view}
+FIELD, CAMERA, WHOLE = "field", "camera", "whole"
+_DRAWINGS = {FIELD: field_view, CAMERA: camera_view, WHOLE: whole_view}
 
 
 @dataclass(frozen=True)
@@ -31,8 +32,10 @@ class Views:
     kinds: tuple[str, ...]
 
     @classmethod
-    def for_model(cls, dataset: Dataset, spec: ModelSpec) -> "Views":
-        return cls(dataset, (FIELD,) if spec.slow_backbone else (FIELD, CAMERA))
+    def for_run(cls, dataset: Dataset, run: Run) -> "Views":
+        if run.settings.task == Grade.name:
+            return cls(dataset, (WHOLE,))
+        return cls(dataset, (FIELD,) if run.spec.slow_backbone else (FIELD, CAMERA))
 
     def for_training(self, photos: pd.DataFrame, most: int) -> pd.DataFrame:
         """For the training photos of one source."""

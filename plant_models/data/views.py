@@ -32,8 +32,18 @@ def camera_view(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     height, width = np.ceil(size * rng.uniform(0.75, 1, 2)).astype(int)
     top, left = rng.integers(size - height + 1), rng.integers(size - width + 1)
     window = pixels[top : top + height, left : left + width]
-    window = np.rot90(window[:, :: rng.choice([-1, 1])], int(rng.integers(4)))
-    return _another_camera(cv2.resize(np.ascontiguousarray(window), (size, size), interpolation=cv2.INTER_CUBIC), rng)
+    return _another_camera(cv2.resize(_turned(window, rng), (size, size), interpolation=cv2.INTER_CUBIC), rng)
+
+
+def whole_view(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The whole scene from further away, turned or mirrored, under another light. Its diseased share is the same."""
+    size = len(pixels)
+    height, width = (size * rng.uniform(0.6, 1) * rng.uniform(0.85, 1, 2)).astype(int)
+    top, left = rng.integers(size - height + 1), rng.integers(size - width + 1)
+    scene = np.empty_like(pixels)
+    scene[:] = np.median(pixels[[0, 0, -1, -1], [0, -1, 0, -1]], axis=0)
+    scene[top : top + height, left : left + width] = cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA)
+    return _another_camera(_turned(scene, rng), rng)
 
 
 def plant_mask(pixels: np.ndarray) -> np.ndarray:
@@ -45,6 +55,10 @@ def plant_mask(pixels: np.ndarray) -> np.ndarray:
     mask = np.zeros_like(closed)
     cv2.drawContours(mask, [each for each in outlines if cv2.contourArea(each) > mask.size / 50], -1, 255, cv2.FILLED)
     return mask if mask.mean() > 25 else np.full_like(mask, 255)
+
+
+def _turned(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return np.ascontiguousarray(np.rot90(pixels[:, :: rng.choice([-1, 1])], int(rng.integers(4))))
 
 
 def _placing(size: int, rng: np.random.Generator, zooms: tuple[float, float], shift: float) -> np.ndarray:

@@ -11,7 +11,7 @@ from sklearn.cluster import KMeans
 from sklearn.utils.extmath import randomized_svd
 
 from plant_models import reasons
-from plant_models.data.cached_views import CAMERA, FIELD
+from plant_models.data.cached_views import CAMERA, FIELD, WHOLE
 from plant_models.data.sources import source_weights
 from plant_models.evaluation.calibration import NEVER, Calibration, Check
 from plant_models.evaluation.novelty import Atypicality, Mahalanobis, Measure, Shortfall, Unfamiliarity
@@ -99,7 +99,7 @@ def fit_calibration(
 
     `blurred_quality` is `photo_quality` of some training photos after a heavy blur. A graph model has none.
     """
-    trained, photos, views = known.photos, held_out.photos, held_out.only(FIELD)
+    trained, photos, views = known.photos, held_out.photos, held_out.only(FIELD, WHOLE)
     temperature = fit_temperature(task, photos.outputs["logits"], photos.labels, source_weights(photos.rows["source"]))
     task = task.fitted(photos.labels, task.probabilities(photos.outputs["logits"] / temperature))
     # Only a model that has learnt to ignore a new scene has a confidence that means anything in one.
@@ -127,7 +127,7 @@ def fit_calibration(
 def _crop_measure(measures: Measures, held_out: Scored) -> Measure:
     reason = reasons.NOT_THIS_CROP
     share = _THIS_CROP_IF_WHITENED if isinstance(measures[reason], Mahalanobis) else _THIS_CROP
-    limits = _limit(reason, share, [held_out.only(FIELD)]), _limit(reason, _OWN_CROP, [held_out.same_scene])
+    limits = _limit(reason, share, [held_out.only(FIELD, WHOLE)]), _limit(reason, _OWN_CROP, [held_out.same_scene])
     return replace(measures[reason], limit=np.maximum(*limits))
 
 

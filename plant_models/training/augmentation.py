@@ -10,23 +10,22 @@ from keras import layers, ops
 
 from plant_models.architectures.layers import Tensor
 from plant_models.data.cache import Arrays
-from plant_models.data.views import camera_view, field_view
+from plant_models.data.views import camera_view, field_view, whole_view
 from plant_models.inputs import NODE_MASK
 
 DRAWS = 12
 EDGE_PROBABILITY = 0.5
 CROP_SHARE = 0.72
 _SMALLEST_ZOOM_WINDOW = 0.7
+_VIEWS = {"field": (field_view, camera_view), "whole": (whole_view,)}
 
 
 def augment(kind: str, batch: Arrays, rng: np.random.Generator) -> Arrays:
     """Adds the uniform numbers that `Augment` reads, or makes the changes that happen on the host."""
     if kind == "none":
         return batch
-    if kind == "field":
-        return batch | {
-            "image": np.stack([(field_view, camera_view)[rng.integers(2)](each, rng) for each in batch["image"]])
-        }
+    if views := _VIEWS.get(kind):
+        return batch | {"image": np.stack([views[rng.integers(len(views))](each, rng) for each in batch["image"]])}
     if kind == "edges":
         for adjacency, node_mask in zip(batch["adjacency"], batch[NODE_MASK], strict=True):
             count = int(node_mask.sum())

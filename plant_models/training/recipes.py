@@ -13,6 +13,8 @@ from plant_models.tasks import Grade
 
 # Our recipes state Adam's learning rate; each other optimizer gets this multiple of it.
 RATE_FACTORS = {"sgd": 60.0, "rmsprop": 1.0, "adamax": 2.0, "adam": 1.0, "nadam": 1.0}
+# A crop shows another share of diseased leaf, and so another grade.
+_FOR_WHOLE_LEAVES = {"crops": "flips", "strong": "whole", "field": "whole"}
 # These apply only to a model whose builder or recipe names them.
 _PARTICULAR = {each.name for each in fields(ModelSettings) if each.default is None} | {"segments", "node_features"}
 
@@ -41,8 +43,8 @@ def resolve(
         factor = RATE_FACTORS[chosen.get("optimizer", "adam")]
         values["learning_rate"] = round(values["learning_rate"] * factor, 10)
         values["weight_decay"] /= factor
-        if chosen.get("task") == Grade.name:
-            values |= _whole_leaves(values)
+        if chosen.get("task") == Grade.name and values.get("augmentation") in _FOR_WHOLE_LEAVES:
+            values["augmentation"] = _FOR_WHOLE_LEAVES[values["augmentation"]]
     if chosen.get("weights") == "random":
         # A random layer has nothing worth keeping.
         values |= {"frozen_through": None, "unfrozen_epochs": 0}
@@ -51,12 +53,6 @@ def resolve(
     _check(settings, architecture)
     _check_gpus(settings, device)
     return replace(settings, unfrozen_epochs=min(settings.unfrozen_epochs, settings.epochs - 1))
-
-
-def _whole_leaves(recipe: Mapping[str, Any]) -> dict[str, Any]:
-    """A view or a crop shows another share of diseased leaf, and so another grade. More epochs take views' place."""
-    changes = {"views": 0, "epochs": 2 * recipe["epochs"]} if recipe.get("views") else {}
-    return changes | ({"augmentation": "flips"} if recipe.get("augmentation") in ("crops", "strong", "field") else {})
 
 
 def _check(settings: Settings, architecture: Architecture) -> None:

@@ -48,7 +48,7 @@ def stages_of(settings: Settings) -> list[Stage]:
 
 def caches_features(settings: Settings, stage: Stage) -> bool:
     # Light and colour can be changed only in pixels; flips and crops work on features too.
-    return stage.frozen_through is not None and settings.augmentation not in ("strong", "field")
+    return stage.frozen_through is not None and settings.augmentation not in ("strong", "field", "whole")
 
 
 def make_training_model(
@@ -77,7 +77,7 @@ def make_training_model(
         x = x if stem is None else stem(x)
         return head(x if augment_pixels else augment(x), **mode)
 
-    if settings.augmentation in ("none", "edges", "field"):
+    if settings.augmentation in ("none", "edges", "field", "whole"):
         model = keras.Model(inputs, forward(inputs))
     else:
         draws = keras.Input((DRAWS,), name="draws")

@@ -52,7 +52,7 @@ def known_rows(
     run: Run, dataset: Dataset, train: pd.DataFrame, unlabelled: Dataset | None
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The training photos, and what else shows the crop: views of them, and any unlabelled photos."""
-    views, count = Views.for_model(dataset, run.spec), run.settings.views or _TRAINING_VIEWS
+    views, count = Views.for_run(dataset, run), run.settings.views or _TRAINING_VIEWS
     altered = [views.for_training(own, count) for _, own in train.groupby("source")]
     return train, pd.concat([*altered, *([unlabelled.table.assign(view=FIELD)] if unlabelled else [])])
 
@@ -73,7 +73,7 @@ def score_and_calibrate(
     train, val, test = (table[table["split"] == part] for part in ("train", "val", "test"))
     known = scored_rows(score, run, dataset, *known_rows(run, dataset, train, unlabelled))
     measures = measures_of(task, known, run.spec.ood_metric)
-    views = Views.for_model(dataset, run.spec)
+    views = Views.for_run(dataset, run)
     held_out = [scored_rows(score, run, dataset, val, views.for_validation(val))] if len(val) else []
     calibration = fit_calibration(
         task,

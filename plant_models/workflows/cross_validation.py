@@ -21,7 +21,7 @@ def out_of_fold(learner: Learner, finish: bool) -> Scored | None:
     if folded.empty:
         return None
     afresh = bool(start and seen_by(start, dataset)[folded.index].any())
-    views = Views.for_model(dataset, learner.run.spec).one_each(folded)
+    views = Views.for_run(dataset, learner.run).one_each(folded)
     folds, results = sorted(set(folded["fold"])), []
     for number, fold in enumerate(folds, 1):
         # Kept as each is finished, so that a stopped run goes on where it was.

@@ -85,7 +85,7 @@ class Learner:
         val = dataset.table[dataset.table["split"] == "val"]
         # Validation photos of the first source cannot tell when a model has learnt another.
         keep_last = bool(dataset.table["fold"].any() or self.unlabelled)
-        views = Views.for_model(dataset, self.run.spec)
+        views = Views.for_run(dataset, self.run)
         train = training_examples(views, photos, task, settings, guesses)
         held_out = validation_examples(views, val, task, settings) if len(val) else None
         with self.scope():
