@@ -69,7 +69,7 @@ def read_sources(data: Data | Sequence[Data], **options: Unpack[DataOptions]) ->
     first, *_ = sources = [_one_of_several(each, options) for each in named]
     names = [each.name for each in sources]
     if len(set(names)) < len(names):
-        names = [f"{number} {name}" for number, name in enumerate(names, 1)]
+        names = [f"{name} ({number})" for number, name in enumerate(names, 1)]
     tables = (
         each.table.assign(source=name, path=[_path_from(first.root, each.root / path) for path in each.table["path"]])
         for name, each in zip(names, sources, strict=True)

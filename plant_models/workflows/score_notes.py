@@ -18,9 +18,9 @@ def split_notes(task: Task, photos: pd.DataFrame) -> list[str]:
     notes, folded = [], photos["fold"] > 0
     if folded.any():
         notes.append(
-            f"{folded.sum()} photos are too few to set some aside, so their test scores are out-of-fold: each was "
-            f"tested by one of {photos['fold'][folded].nunique()} trial models that was trained without it. The model "
-            "that is kept was then trained on them all."
+            f"The {_photos_of(photos[folded])} are too few to set some aside, so their scores are out-of-fold. Each "
+            f"was tested by one of {photos['fold'][folded].nunique()} trial models that was trained without it. The "
+            "model that is kept was then trained on them all."
         )
     elif (count := (photos["split"] == "val").sum()) < _FEW_VALIDATION_PHOTOS:
         notes.append(
@@ -55,7 +55,12 @@ def more_photos_note(task: Task, judged: Judged) -> str:
     (low, high), (later_low, later_high) = (wilson_interval(accuracy, photos) for photos in (count, 4 * count))
     advice = f" Start with {recalls.idxmin()!r}, which it finds least often." if recalls.min() < 1 else ""
     return (
-        f"With {count} photos, the accuracy is known only to within about {50 * (high - low):.0f} points either way. "
+        f"From the {_photos_of(tested.photos)}, the accuracy is known only to within about "
+        f"{50 * (high - low):.0f} points either way. "
         f"Four times as many would narrow that to {50 * (later_high - later_low):.0f}, and usually make the model "
         f"itself better. Photos from other plants, days and places help most.{advice}"
     )
+
+
+def _photos_of(photos: pd.DataFrame) -> str:
+    return f"{len(photos)} photos of {some(photos['source'].unique())}"
