@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from plant_models.architectures.architecture import Architecture
-from plant_models.architectures.networks import inference_form, spec_of
+from plant_models.architectures.networks import finish_network, inference_form, spec_of
 from plant_models.console import log
 from plant_models.data.batches import gather
 from plant_models.data.cached_views import Views
@@ -69,8 +69,11 @@ class Learner:
         return self._fit(photos, checkpoint, watching, is_warm, guesses)
 
     def as_it_stands(self) -> tuple[Run, Any]:
-        """The run and the model to score with."""
-        model = inference_form(self.architecture, self.run.settings, self.network)
+        """The run and the float32 model to score with. A slow backbone is shared, since its tokens are cached."""
+        arguments = self.architecture, self.run.settings, self.network
+        model = (
+            inference_form(*arguments) if self.run.spec.slow_backbone else finish_network(*arguments, self.run.classes)
+        )
         return replace(self.run, spec=spec_of(self.architecture, self.run.settings, model)), model
 
     def _fit(
