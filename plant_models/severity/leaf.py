@@ -79,7 +79,7 @@ def _outline(picture: np.ndarray, ground: np.ndarray) -> np.ndarray:
     darker, greener, warmer = contrast(cv2.GaussianBlur(picture, (3, 3), 0.7), ground)
     # A shadow on coloured paper is greyer than the paper, and a leaf throws some of its own colour into its shadow.
     paper = tint(colour_of(ground))
-    greener, warmer = greener + 0.4 * min(paper.greener, 0), warmer + 0.3 * min(paper.warmer, 0)
+    greener, warmer = greener + 0.4 * np.minimum(paper.greener, 0), warmer + 0.3 * np.minimum(paper.warmer, 0)
     # How like a soft shadow a pixel is in brightness. There it takes more tint to be leaf.
     pale = np.minimum(darker / 0.25, (1 - darker) / 0.7).clip(0, 1)
     green = (greener > 0.08) & (greener > 0.08 + 0.12 * warmer * pale)
