@@ -18,6 +18,8 @@ from plant_models.parallel import core_count
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+# Large tensors' memory is then used again. Fresh pages from the system can cost a light step more than its arithmetic.
+os.environ.setdefault("TF_CPU_ALLOCATOR_USE_BFC", "true")
 # TensorFlow prints its first lines before it reads the log level.
 with held_output():
     import keras

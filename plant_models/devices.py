@@ -10,9 +10,13 @@ from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 
+from plant_models.inputs import IMAGE
+
 _LIBRARIES = (
     "plant-models", "keras", "tensorflow", "jax", "numpy", "pillow", "scikit-learn", "scikit-image", "spektral",
 )  # fmt: skip
+# Enough to keep a GPU busy, and no more than a batch of the `full` recipe, so it fits wherever training did.
+_GPU_PIXELS = 32 * 224**2
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,10 @@ class Device:
     gpus: int
     cores: int
     bfloat16: bool  # whether the hardware multiplies in bfloat16
+
+    def pictures_at_once(self, side: int) -> int:
+        """How many go through a network together when it only predicts."""
+        return max(min(_GPU_PIXELS // side**2, 256) if self.gpus else 0, IMAGE.inference_size)
 
 
 def unused_gpu(device: Device) -> str:

@@ -6,19 +6,20 @@ from functools import partial
 
 import keras
 import numpy as np
+import pandas as pd
 import pytest
 from conftest import CPU, FROZEN, TINY, built, picture, settings_for
 
 import plant_models
 from plant_models import PlantModelsError
 from plant_models.architectures.networks import architecture_of, spec_of
-from plant_models.data.batches import TrainingBatches
+from plant_models.data.batches import BatchReader, TrainingBatches, gather
 from plant_models.data.dataset import prepare_dataset
 from plant_models.data.sources import read_source
 from plant_models.deploy.keras_runtime import load_model
 from plant_models.settings import OPTIMIZERS
 from plant_models.tasks import SingleLabel
-from plant_models.training import frozen_features, loop, stages
+from plant_models.training import checkpoint, frozen_features, loop, stages
 from plant_models.training.augmentation import DRAWS, Augment, augment
 from plant_models.training.checkpoint import Checkpoint
 from plant_models.training.optimizers import make_optimizer
@@ -28,14 +29,18 @@ def batches_of(leaves, settings):
     dataset = prepare_dataset(read_source(leaves / "photos"), settings.preprocessing)
     targets = SingleLabel(dataset.classes).targets(dataset.table["label"])
     digests = dataset.table["digest"].to_numpy()
-    return TrainingBatches(dataset.store, digests, targets, 10, 1, 3, partial(augment, settings.augmentation))
+    read = BatchReader(dataset.store, held_bytes=20 * 3 * settings.image_size**2)
+    return TrainingBatches(read, digests, targets, 10, 1, 3, partial(augment, settings.augmentation))
 
 
 @pytest.mark.parametrize("model", ["plantxvit", "gcn"])
 def test_tf_data_and_the_plain_walk_give_identical_batches(leaves, model):
     batches = batches_of(leaves, settings_for(model, image_size=40))
-    for plain, piped in zip(batches.walk(1), batches.dataset(1).as_numpy_iterator(), strict=True):
+    for plain, piped in zip(batches.walk(range(1, 3)), batches.dataset(range(1, 3)).as_numpy_iterator(), strict=True):
         keras.tree.map_structure(np.testing.assert_array_equal, plain, piped)
+    np.testing.assert_array_equal(plain[1], batches.targets[batches.plan(2)[-1]])
+    # Some of these are held in memory by now, and the others are read again.
+    np.testing.assert_equal(batches.read(batches.digests), gather(batches.read.store, batches.digests))
     assert set(batches.plan(1).ravel()) == set(range(48))
     assert not np.array_equal(batches.plan(1), batches.plan(2))
 
@@ -93,11 +98,11 @@ def test_the_gpu_recipe_compiles_under_xla_with_mixed_precision(leaves):
     settings = settings_for("plantxvit", replace(CPU, gpus=1), image_size=24, blocks=1)
     network, batches = built(settings, 4), batches_of(leaves, settings)
     (stage,) = stages.stages_of(settings)
-    model = stages.make_training_model(network, stage, settings, batches.store, list(batches.digests)).model
+    model = stages.make_training_model(network, stage, settings, batches.read.store, list(batches.digests)).model
     architecture, task = architecture_of("plantxvit"), SingleLabel(list("abcd"))
     trainer = loop.Trainer(network, architecture, spec_of(architecture, settings, network), task, settings)
     trainer.compile(model, stage, batches.steps)
-    assert np.isfinite(model.train_on_batch(*next(batches.walk(0)))[0])
+    assert np.isfinite(model.train_on_batch(*batches.example())[0])
     assert model.jit_compile
     assert network.get_layer("block1_conv1").compute_dtype == "float16"
 
@@ -128,6 +133,30 @@ def test_an_interrupted_run_resumes_exactly(leaves, tmp_path, monkeypatch, messa
     assert f"Resuming after epoch {stop_after}" in messages.text
     assert resumed.table("history").drop(columns="seconds").equals(whole.table("history").drop(columns="seconds"))
     assert resumed.metrics.equals(whole.metrics)
+
+
+def test_a_slow_checkpoint_is_passed_over_but_ctrl_c_keeps_the_last_epoch(leaves, tmp_path, monkeypatch):
+    def train(name, **options):
+        options |= {"image_size": 16, "segments": 4, "epochs": 5, "recipe": "paper", "figures": False}
+        return plant_models.train(leaves / "photos", "gcn", tmp_path / name, **options).table("history")
+
+    def stop_in_fourth_epoch(step, logs):
+        if step and len(pd.read_csv(file) if (file := tmp_path / "stopped/history.csv").exists() else ()) == 3:
+            raise KeyboardInterrupt
+
+    def save(state, file, save=Checkpoint.save):
+        saved.append(len(state.history))
+        save(state, file)
+
+    saved = []
+    monkeypatch.setattr(Checkpoint, "save", save)
+    whole = train("whole")
+    monkeypatch.setattr(checkpoint, "_SMALL_BYTES", 0)
+    monkeypatch.setattr(checkpoint, "_WRITING_SHARE", 1e-9)
+    with pytest.raises(KeyboardInterrupt):
+        train("stopped", callbacks=[keras.callbacks.LambdaCallback(on_train_batch_end=stop_in_fourth_epoch)])
+    assert saved == [1, 2, 3, 4, 5, 1, 3]
+    assert train("stopped").drop(columns="seconds").equals(whole.drop(columns="seconds"))
 
 
 def test_features_past_the_size_limit_are_computed_on_the_fly(run, leaves, tmp_path, monkeypatch, messages):

@@ -121,6 +121,12 @@ class ArrayCache:
         with safe_open(self._file(digest), "numpy") as file:
             return file.get_tensor(name)
 
+    def read_into(self, digest: str, out: np.ndarray) -> None:
+        """For an entry of one array like `out`. Its bytes end the file, and go straight to their place."""
+        with open(self._file(digest), "rb") as file:
+            file.seek(-out.nbytes, os.SEEK_END)
+            file.readinto(out.data)
+
 
 def _checksum(arrays: Arrays) -> str:
     return key_of(

@@ -4,7 +4,7 @@ from typing import Any
 
 from plant_models import backend
 from plant_models.architectures.networks import load_network, with_features
-from plant_models.deploy.runtime import POSTPROCESSING, Runtime
+from plant_models.deploy.runtime import POSTPROCESSING, Batched, Runtime
 from plant_models.evaluation.calibration import Calibration
 from plant_models.runs import Run, RunLike, open_run
 
@@ -18,7 +18,8 @@ def load_model(run: RunLike) -> Any:
 def keras_network(run: Run, model: Any) -> Runtime:
     network = backend.compiled(with_features(model, run.spec), model)
     names = {"features", *(tensor.name for tensor in model.inputs)}
-    return lambda batch: network({name: batch[name] for name in batch if name in names})
+    size = backend.current_device().pictures_at_once(run.preprocessing.size)
+    return Batched(lambda batch: network({name: batch[name] for name in batch if name in names}), size)
 
 
 def answering(run: Run, model: Any) -> Runtime:

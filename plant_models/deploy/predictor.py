@@ -12,7 +12,7 @@ from plant_models.data.batches import collate
 from plant_models.data.stream import Photo, prepared_photos
 from plant_models.deploy.formats import Format, format_of
 from plant_models.deploy.inference import fastest_network
-from plant_models.deploy.runtime import Runtime
+from plant_models.deploy.runtime import Batched, Runtime, batch_size_for
 from plant_models.errors import PlantModelsError
 from plant_models.evaluation.calibration import Calibration
 from plant_models.inputs import Preprocessing
@@ -51,10 +51,9 @@ class Predictor:
 
     @classmethod
     def of_network(cls, run: Run, network: Runtime) -> "Predictor":
-        calibration = Calibration.of(run)
-        return cls(
-            run.classes, run.preprocessing, lambda batch: calibration.postprocess(network(batch)), run.task_record
-        )
+        calibration, size = Calibration.of(run), batch_size_for(network, run.preprocessing)
+        answer = Batched(lambda batch: calibration.postprocess(network(batch)), size)
+        return cls(run.classes, run.preprocessing, answer, run.task_record)
 
     @property
     def task(self) -> Task:
@@ -78,7 +77,7 @@ class Predictor:
         return self.answers_to(prepared_photos(paths, self.preprocessing))
 
     def answers_to(self, photos: Iterable[Photo]) -> Iterator[Answer]:
-        for some in chunks(photos, self.preprocessing.kind.inference_size):
+        for some in chunks(photos, batch_size_for(self.answer, self.preprocessing)):
             answers = self._answer_all([photo for photo in some if not photo.error])
             for photo in some:
                 yield Answer(photo, np.full(len(self.classes), np.nan), "error") if photo.error else next(answers)

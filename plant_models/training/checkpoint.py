@@ -1,8 +1,10 @@
-"""All that an interrupted run needs to go on, in one file that is renamed into place after each epoch."""
+"""All that an interrupted run needs to go on, in one file that is renamed into place after an epoch."""
 
 import json
+import time
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
@@ -12,11 +14,13 @@ from plant_models.errors import PlantModelsError
 from plant_models.files import atomic
 
 _GROUPS = ("network", "optimizer", "best")
-# Values by their variable's place in a list. Layers that never train are left out.
-State = dict[int, np.ndarray]
+# Values, on the host or the device, by their variable's place in a list. Layers that never train are left out.
+State = dict[int, Any]
+# A file over this size is passed over while writing it would take more than this share of the time.
+_SMALL_BYTES, _WRITING_SHARE = 5_000_000, 0.05
 
 
-@dataclass
+@dataclass(frozen=True)
 class Checkpoint:
     history: list[dict[str, float]] = field(default_factory=list)
     best_epoch: int = 0
@@ -53,3 +57,28 @@ class Checkpoint:
         except SafetensorError as error:
             raise PlantModelsError(f"{file} is damaged ({error}). Delete it to train from the first epoch.") from None
         return cls(json.loads(facts["history"]), int(facts["best_epoch"]), **groups)
+
+
+class CheckpointWriter:
+    """Writes each epoch's checkpoint, or as many as there is time for. Leaving its block writes one that is owed."""
+
+    def __init__(self, file: Path) -> None:
+        self.file = file
+        self._owed: Checkpoint | None = None
+        self._due = -float("inf")
+
+    def __enter__(self) -> "CheckpointWriter":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self._owed:
+            self._owed.save(self.file)
+
+    def offer(self, checkpoint: Checkpoint) -> None:
+        if (began := time.monotonic()) < self._due:
+            self._owed = checkpoint
+            return
+        checkpoint.save(self.file)
+        self._owed = None
+        if self.file.stat().st_size > _SMALL_BYTES:
+            self._due = began + (time.monotonic() - began) / _WRITING_SHARE

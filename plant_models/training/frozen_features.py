@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import keras
 import numpy as np
 
-from plant_models.backend import compiled
+from plant_models.backend import compiled, current_device
 from plant_models.console import log, progress
 from plant_models.data.batches import in_order
 from plant_models.data.cache import ArrayCache, cache_folder
@@ -15,7 +15,8 @@ from plant_models.errors import PlantModelsError, some
 from plant_models.parallel import chunks
 
 MAX_FEATURE_BYTES = 40 * 10**9
-_AT_ONCE = 4
+# The digests of the weights seen so far, by the sums of their arrays.
+_digests: dict[bytes, str] = {}
 
 
 def cut(network: keras.Model, layer: str) -> tuple[keras.Model, keras.Model]:
@@ -31,25 +32,32 @@ def cut(network: keras.Model, layer: str) -> tuple[keras.Model, keras.Model]:
 
 
 def feature_cache(stem: keras.Model, store: ArrayCache, precision: str) -> ArrayCache:
-    weights = hashlib.sha256()
-    for variable in stem.weights:
-        weights.update(variable.numpy().tobytes())
-    return ArrayCache(
-        "features", store.folder.name, [layer.name for layer in stem.layers], weights.hexdigest(), precision
-    )
+    return ArrayCache("features", store.folder.name, [layer.name for layer in stem.layers], _digest(stem), precision)
+
+
+def _digest(stem: keras.Model) -> str:
+    """Each fold asks twice. The sums tell that the weights are as they were, and need no copy of them on the host."""
+    sums = np.array([keras.ops.sum(variable) for variable in stem.weights]).tobytes()
+    if sums not in _digests:
+        weights = hashlib.sha256()
+        for variable in stem.weights:
+            weights.update(variable.numpy().tobytes())
+        _digests[sums] = weights.hexdigest()
+    return _digests[sums]
 
 
 def fill(features: ArrayCache, stem: keras.Model, store: ArrayCache, digests: Iterable[str]) -> bool:
     """Computes what the cache lacks, unless that would take too much disk."""
     photos = list(dict.fromkeys(digests))
     missing = [digest for digest in photos if digest not in features]
-    each = 2 * np.prod(stem.compute_output_shape((1, *store[photos[0]]["image"].shape)))
+    shape = store[photos[0]]["image"].shape
+    each, at_once = 2 * np.prod(stem.compute_output_shape((1, *shape))), current_device().pictures_at_once(shape[0])
     if len(photos) * each > MAX_FEATURE_BYTES or len(missing) * each > shutil.disk_usage(cache_folder()).free / 2:
         log.info(f"The frozen layers' features would take {len(photos) * each / 1e9:.1f} GB, so they are not cached.")
         return False
     compute = compiled(lambda images: keras.ops.cast(stem(images), "float16"), stem)
     with progress("Frozen features", len(missing)) as advance:
-        for chunk, batch in zip(chunks(missing, _AT_ONCE), in_order(store, missing, _AT_ONCE), strict=True):
+        for chunk, batch in zip(chunks(missing, at_once), in_order(store, missing, at_once), strict=True):
             for digest, values in zip(chunk, compute(batch["image"]), strict=True):
                 features[digest] = {"features": values}
             advance(len(chunk))

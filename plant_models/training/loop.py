@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import closing
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -13,20 +14,23 @@ import pandas as pd
 from plant_models import backend
 from plant_models.architectures.architecture import Architecture
 from plant_models.console import log, progress
-from plant_models.data.batches import TrainingBatches, in_order
+from plant_models.data.batches import BatchReader, TrainingBatches, in_order
 from plant_models.data.cache import ArrayCache
 from plant_models.errors import PlantModelsError
 from plant_models.settings import Settings
 from plant_models.spec import ModelSpec
 from plant_models.tasks import Task
 from plant_models.training.augmentation import augment
-from plant_models.training.checkpoint import Checkpoint, State
+from plant_models.training.checkpoint import Checkpoint, CheckpointWriter, State
 from plant_models.training.examples import Examples
 from plant_models.training.monitor import StepMonitor, announce, require_finite
 from plant_models.training.optimizers import make_optimizer
 from plant_models.training.stages import Stage, TrainingModel, make_training_model, stages_of
+from plant_models.training.steps import feed, make_step, train_epoch
 
 _PHOTOS_FOR_STATISTICS = 2000
+# How much of the examples is kept in memory. The rest is read at each step, which beside a CPU's step costs little.
+_HELD_BYTES, _HELD_BYTES_FOR_A_GPU = 256 * 2**20, 4 * 2**30
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,8 @@ class Trainer:
     settings: Settings
     keep_last: bool = False  # in place of the epoch that validation chooses
     is_warm: bool = False  # the network has trained before, and keeps the statistics that it has
+    # The latest compiled model, with its optimizer's first state, by all that the compiled step depends on.
+    compiled: dict[object, tuple[TrainingModel, State]] = field(default_factory=dict)
 
     def fit(
         self,
@@ -66,17 +72,19 @@ class Trainer:
         watchers = keras.callbacks.CallbackList(list(callbacks), model=self.network, epochs=self.settings.epochs)
         self.network.stop_training = finish
         watchers.on_train_begin()
-        for stage in stages_of(self.settings):
-            for row in self._epochs(stage, state, store, train, val, watchers):
-                state.save(checkpoint_file)
-                on_history(_history(state))
-                watchers.on_epoch_end(len(state.history) - 1, {name: row[name] for name in row if name != "epoch"})
+        with CheckpointWriter(checkpoint_file) as writer:
+            for stage in stages_of(self.settings):
+                for state in self._epochs(stage, state, store, train, val, watchers):  # noqa: B020
+                    writer.offer(state)
+                    on_history(_history(state))
+                    logs = {name: value for name, value in state.history[-1].items() if name != "epoch"}
+                    watchers.on_epoch_end(len(state.history) - 1, logs)
         watchers.on_train_end()
         self.assign(state.best)
         return _history(state)
 
     def state(self) -> State:
-        return _state(self.network.variables)
+        return {place: variable.numpy() for place, variable in enumerate(self.network.variables)}
 
     def assign(self, state: State) -> None:
         _assign(self.network.variables, state)
@@ -102,8 +110,8 @@ class Trainer:
         train: Examples,
         val: Examples | None,
         watchers: keras.callbacks.CallbackList,
-    ) -> Iterator[dict[str, float]]:
-        """Trains what is left of a stage. After each epoch it brings `state` up to date, and yields its row."""
+    ) -> Iterator[Checkpoint]:
+        """Trains what is left of a stage, and yields the state after each epoch."""
         settings = self.settings
         remaining = range(max(stage.epochs.start, len(state.history)), stage.epochs.stop)
         if not remaining or self._stops(state):
@@ -111,33 +119,59 @@ class Trainer:
         digests = [*train.digests, *(val.digests if val else ())]
         training = make_training_model(self.network, stage, settings, store, digests, self.spec.patch_pixels)
         batches = TrainingBatches(
-            training.store, train.digests, train.targets, settings.batch_size, settings.accumulation, settings.seed,
+            BatchReader(training.store, _HELD_BYTES_FOR_A_GPU if backend.current_device().gpus else _HELD_BYTES),
+            train.digests, train.targets, settings.batch_size, settings.accumulation, settings.seed,
             partial(augment, settings.augmentation), train.weights, settings.min_steps,
         )  # fmt: skip
-        self.compile(training.model, stage, batches.steps)
+        if watchers.callbacks:  # they may have changed the network
+            self.compiled.clear()
+        training = self._with_step(training, stage, batches)
+        model = training.model
         if remaining.start > stage.epochs.start:
-            _assign(training.model.optimizer.variables, state.optimizer)
+            _assign(model.optimizer.variables, state.optimizer)
 
         log.info(f"Starting epoch {remaining.start + 1}.")
-        with progress("Training", len(remaining) * batches.steps) as advance:
-            monitor = StepMonitor(advance, remaining, batches.steps, watchers)
+        with (
+            progress("Training", len(remaining) * batches.steps) as advance,
+            closing(feed(model, batches, remaining)) as stream,
+        ):
+            monitor = StepMonitor(advance, remaining, batches.steps, watchers.callbacks)
             for epoch in remaining:
                 began = time.perf_counter()
                 watchers.on_epoch_begin(epoch)
-                row = {"epoch": epoch + 1, **_train_epoch(training.model, batches, epoch, monitor)}
+                logs = train_epoch(model, stream, batches.steps, monitor)
+                require_finite(logs["loss"])
+                row = {"epoch": epoch + 1, "loss": logs["loss"], "accuracy": logs["accuracy"]}
                 row |= self._validate(training, val) if val else {}
                 row["seconds"] = round(time.perf_counter() - began, 2)
-                state.history.append(row)
-                state.network = _state(self.network.variables, leaving_out=training.frozen)
-                state.optimizer = _state(training.model.optimizer.variables)
-                best = state.history[state.best_epoch - 1]
-                if self.keep_last or not state.best or _is_better(row, best, settings.monitor):
-                    state.best_epoch, state.best = epoch + 1, state.network
+                state = self._after(state, row, training)
                 # The first epoch includes compiling, so it says little about the rest.
                 announce(row, settings.epochs, 0 if epoch == remaining.start else stage.epochs.stop)
-                yield row
+                yield state
                 if self._stops(state):
                     return
+
+    def _with_step(self, training: TrainingModel, stage: Stage, batches: TrainingBatches) -> TrainingModel:
+        """`training`, ready to step. The folds of a cross-validation share one, and so trace it once."""
+        key = stage, training.store.folder, batches.steps, batches.weights is None
+        if key in self.compiled:
+            training, first = self.compiled[key]
+            for place, variable in enumerate(training.model.optimizer.variables):
+                variable.assign(first.get(place, keras.ops.zeros(variable.shape, variable.dtype)))
+            return training
+        self.compiled.clear()
+        self.compile(training.model, stage, batches.steps)
+        make_step(training.model, batches)
+        values = enumerate(variable.numpy() for variable in training.model.optimizer.variables)
+        self.compiled[key] = training, {place: value for place, value in values if value.any()}
+        return training
+
+    def _after(self, state: Checkpoint, row: dict[str, float], training: TrainingModel) -> Checkpoint:
+        history, network = [*state.history, row], _snapshot(self.network.variables, leaving_out=training.frozen)
+        optimizer = _snapshot(training.model.optimizer.variables)
+        if self.keep_last or not state.best or _is_better(row, history[state.best_epoch - 1], self.settings.monitor):
+            return Checkpoint(history, len(history), network, optimizer, network)
+        return Checkpoint(history, state.best_epoch, network, optimizer, state.best)
 
     def _stops(self, state: Checkpoint) -> bool:
         patience = self.settings.patience
@@ -155,14 +189,6 @@ class Trainer:
         }
 
 
-def _train_epoch(model: keras.Model, batches: TrainingBatches, epoch: int, monitor: StepMonitor) -> dict[str, float]:
-    data = batches.dataset(epoch) if backend.NAME == "tensorflow" else batches.walk(epoch)
-    with backend.repeatable_sums():
-        logs = model.fit(data, steps_per_epoch=batches.steps, shuffle=False, verbose=0, callbacks=[monitor]).history
-    require_finite(logs["loss"][0])
-    return {"loss": float(logs["loss"][0]), "accuracy": float(logs["accuracy"][0])}
-
-
 def _history(state: Checkpoint) -> pd.DataFrame:
     history = pd.DataFrame(state.history)
     return history.assign(chosen=(history["epoch"] == state.best_epoch).astype(int))
@@ -174,9 +200,10 @@ def _is_better(row: dict[str, float], best: dict[str, float], monitor: str) -> b
     return row["val_loss"] < best["val_loss"]
 
 
-def _state(variables: list[keras.Variable], leaving_out: Sequence[keras.Variable] = ()) -> State:
+def _snapshot(variables: list[keras.Variable], leaving_out: Sequence[keras.Variable] = ()) -> State:
+    """Copies that stay on the device until a checkpoint is written."""
     skipped = set(map(id, leaving_out))
-    return {place: variable.numpy() for place, variable in enumerate(variables) if id(variable) not in skipped}
+    return {place: keras.ops.copy(variable) for place, variable in enumerate(variables) if id(variable) not in skipped}
 
 
 def _assign(variables: list[keras.Variable], state: State) -> None:

@@ -1,7 +1,7 @@
 """Watching a run as it trains: progress, estimates, a loss that is no number, and the user's own callbacks."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import keras
@@ -25,27 +25,31 @@ def announce(row: dict[str, float], epochs: int, stage_end: int) -> None:
     )
 
 
-class StepMonitor(keras.callbacks.Callback):
-    """Moves the progress bar, stops at a NaN, gives an early estimate, and passes each step on to `callbacks`."""
+class StepMonitor:
+    """Moves the progress bar, stops at a NaN, gives an early estimate, and passes each step on to `callbacks`.
+
+    Reading a step's logs waits for the device, so without callbacks it reads only a few.
+    """
 
     # The first steps include compiling.
     _TIMED_FROM, _TIMED_TO = 2, 6
 
     def __init__(
-        self, advance: Callable[[int], None], epochs: range, steps: int, callbacks: keras.callbacks.CallbackList
+        self, advance: Callable[[int], None], epochs: range, steps: int, callbacks: Sequence[keras.callbacks.Callback]
     ) -> None:
-        super().__init__()
         self.advance, self.epochs, self.steps, self.callbacks = advance, epochs, steps, callbacks
         self.done = 0
         self.began = 0.0
 
-    def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
-        for callback in self.callbacks.callbacks:
-            callback.on_train_batch_begin(batch, logs)
+    def before(self, step: int) -> None:
+        for callback in self.callbacks:
+            callback.on_train_batch_begin(step, {})
 
-    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
-        for callback in self.callbacks.callbacks:
-            callback.on_train_batch_end(batch, logs)
+    def after(self, step: int, logs: Mapping[str, Any]) -> None:
+        if self.callbacks:
+            logs = {name: float(value) for name, value in logs.items()}
+        for callback in self.callbacks:
+            callback.on_train_batch_end(step, logs)
         self.advance(1)
         self.done += 1
         if self.done in (self._TIMED_FROM, self._TIMED_TO) or self.done % 50 == 0:

@@ -13,7 +13,7 @@ from plant_models.console import progress
 from plant_models.data.batches import in_order
 from plant_models.data.cache import ArrayCache
 from plant_models.data.splits import SHARES
-from plant_models.deploy.runtime import Runtime
+from plant_models.deploy.runtime import Runtime, batch_size_for
 from plant_models.evaluation.calibration import Calibration
 from plant_models.evaluation.metrics import class_metrics, split_metrics
 from plant_models.evaluation.reliability import reliability_metrics
@@ -27,9 +27,9 @@ MAX_EMBEDDED = 2000
 
 def infer(run: Run, network: Runtime, stores: Sequence[ArrayCache], digests: Sequence[str]) -> dict[str, np.ndarray]:
     """The `Outputs` for photos in the cache, without evidence maps. Each of `stores` adds its arrays to the batch."""
-    batches = []
+    batches, size = [], batch_size_for(network, run.preprocessing)
     with progress("Scoring", len(digests)) as advance:
-        for parts in zip(*(in_order(store, digests, run.settings.inference_size) for store in stores), strict=True):
+        for parts in zip(*(in_order(store, digests, size) for store in stores), strict=True):
             outputs = network(dict(ChainMap(*parts)))
             batches.append({name: array for name, array in outputs.items() if name != "evidence"})
             advance(len(outputs["logits"]))
