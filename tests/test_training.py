@@ -19,7 +19,7 @@ from plant_models.data.sources import read_source
 from plant_models.deploy.keras_runtime import load_model
 from plant_models.settings import OPTIMIZERS
 from plant_models.tasks import SingleLabel
-from plant_models.training import checkpoint, frozen_features, loop, stages
+from plant_models.training import checkpoint, frozen_features, loop, stages, steps
 from plant_models.training.augmentation import DRAWS, Augment, augment
 from plant_models.training.checkpoint import Checkpoint
 from plant_models.training.optimizers import make_optimizer
@@ -38,11 +38,29 @@ def test_tf_data_and_the_plain_walk_give_identical_batches(leaves, model):
     batches = batches_of(leaves, settings_for(model, image_size=40))
     for plain, piped in zip(batches.walk(range(1, 3)), batches.dataset(range(1, 3)).as_numpy_iterator(), strict=True):
         keras.tree.map_structure(np.testing.assert_array_equal, plain, piped)
-    np.testing.assert_array_equal(plain[1], batches.targets[batches.plan(2)[-1]])
+    targets = [batch[1] for bundle in batches.walk(range(1, 3)) for batch in bundle]
+    np.testing.assert_array_equal(targets[:10], batches.targets[np.vstack([batches.plan(1), batches.plan(2)])])
     # Some of these are held in memory by now, and the others are read again.
     np.testing.assert_equal(batches.read(batches.digests), gather(batches.read.store, batches.digests))
     assert set(batches.plan(1).ravel()) == set(range(48))
     assert not np.array_equal(batches.plan(1), batches.plan(2))
+
+
+def test_a_batchs_memory_is_used_again_only_when_no_view_of_it_is_left(leaves):
+    batches = batches_of(leaves, settings_for("plantxvit", image_size=40))
+    read, (first, second) = batches.read, batches.digests[:2]
+    view = read([first])["image"][0, 1:]
+    assert not np.shares_memory(view, read([second])["image"])
+    np.testing.assert_array_equal(view, read.store[first]["image"][1:])
+    assert len({read([digest])["image"].ctypes.data for digest in batches.digests}) == 1
+
+
+def test_batches_reach_the_device_ahead_and_in_order(leaves, monkeypatch):
+    batches = batches_of(leaves, settings_for("plantxvit", image_size=40))
+    monkeypatch.setattr(steps.backend, "current_device", lambda: replace(CPU, gpus=1))
+    monkeypatch.setattr(steps, "_GPU", "/CPU:0")
+    plain = [batch for bundle in batches.walk(range(2)) for batch in bundle]
+    keras.tree.map_structure(np.testing.assert_array_equal, plain, list(steps.feed(None, batches, range(2))))
 
 
 def test_augmentation_moves_pixels_as_numpy_does():
@@ -137,11 +155,11 @@ def test_an_interrupted_run_resumes_exactly(leaves, tmp_path, monkeypatch, messa
 
 def test_a_slow_checkpoint_is_passed_over_but_ctrl_c_keeps_the_last_epoch(leaves, tmp_path, monkeypatch):
     def train(name, **options):
-        options |= {"image_size": 16, "segments": 4, "epochs": 5, "recipe": "paper", "figures": False}
+        options |= {"image_size": 16, "segments": 4, "width": 8, "epochs": 5, "recipe": "paper", "figures": False}
         return plant_models.train(leaves / "photos", "gcn", tmp_path / name, **options).table("history")
 
     def stop_in_fourth_epoch(step, logs):
-        if step and len(pd.read_csv(file) if (file := tmp_path / "stopped/history.csv").exists() else ()) == 3:
+        if len(pd.read_csv(file) if (file := tmp_path / "stopped/history.csv").exists() else ()) == 3:
             raise KeyboardInterrupt
 
     def save(state, file, save=Checkpoint.save):

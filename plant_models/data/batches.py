@@ -1,8 +1,10 @@
 """One plan of batches from the seed and the epoch, and the gathering of a batch."""
 
+import weakref
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -16,8 +18,10 @@ _NODE_MULTIPLE = 4
 _NODE_AXES = {"nodes": (1,), NODE_MASK: (1,), "adjacency": (1, 2)}
 # TensorFlow and JAX copy an array once more unless it starts at a multiple of this many bytes.
 _ALIGNMENT = 64
-# The batches that are gathered and augmented at once.
-_WORKERS = min(max(core_count(), 2), 16)
+# Handing work from one thread to another costs more than gathering a batch does, so a few batches travel together.
+_LARGEST_BUNDLE, _BUNDLE_BYTES = 4, 20 * 10**6
+# The bundles that are gathered and augmented at once.
+_WORKERS = min(max(core_count(), 2), 12)
 
 
 def collate(photos: Sequence[Arrays]) -> Arrays:
@@ -62,13 +66,14 @@ class BatchReader:
         self.store, self.held_bytes = store, held_bytes
         self._held: dict[str, np.ndarray] = {}
         self._example: Arrays = {}
+        self._spare: dict[int, list[bytearray]] = defaultdict(list)
 
     def __call__(self, digests: Sequence[str]) -> Arrays:
         self._example = self._example or self.store[digests[0]]
         if len(self._example) > 1:  # graphs, which are small and differ in size
             return gather(self.store, digests)
         ((name, example),) = self._example.items()
-        batch = _aligned(len(digests), example)
+        batch = self._empty(len(digests), example)
         for row, digest in zip(batch, digests, strict=True):
             if digest in self._held:
                 row[:] = self._held[digest]
@@ -78,10 +83,17 @@ class BatchReader:
                 self._held[digest] = row.copy()
         return {name: batch}
 
-
-def _aligned(count: int, like: np.ndarray) -> np.ndarray:
-    memory = np.empty(count * like.nbytes + _ALIGNMENT, np.uint8)
-    return np.ndarray((count, *like.shape), like.dtype, memory, -memory.ctypes.data % _ALIGNMENT)
+    def _empty(self, count: int, like: np.ndarray) -> np.ndarray:
+        """In the memory of a batch that nothing refers to any more: fresh pages cost more than filling them does."""
+        spare = self._spare[count]
+        try:
+            memory = spare.pop()
+        except IndexError:
+            memory = bytearray(count * like.nbytes + _ALIGNMENT)
+        offset = -np.frombuffer(memory, np.uint8).ctypes.data % _ALIGNMENT
+        batch: np.ndarray = np.ndarray((count, *like.shape), like.dtype, memory, offset)
+        weakref.finalize(batch, spare.append, memory)
+        return batch
 
 
 @dataclass(frozen=True)
@@ -119,42 +131,51 @@ class TrainingBatches:
         return batch | {"targets": self.targets[indices]} | weights
 
     def example(self) -> tuple[Any, ...]:
-        return _for_fit(self._counted()(0))
+        return _for_fit(dict(self._first))
 
-    def walk(self, epochs: range, send: Callable[[Any], Any] = lambda batch: batch) -> Iterator[tuple[Any, ...]]:
-        """The batches of `epochs` without TensorFlow. `send` is applied to each ahead of its use."""
-        batch_at, places = self._counted(), range(epochs.start * self.steps, epochs.stop * self.steps)
-        return parallel_map(lambda place: send(_for_fit(batch_at(place))), places, ahead=_WORKERS)
+    def walk(self, epochs: range, send: Callable[[Any], Any] = lambda bundle: bundle) -> Iterator[tuple[Any, ...]]:
+        """The batches of `epochs` without TensorFlow, in bundles. `send` is applied to each ahead of its use."""
+        starts, bundle_at = self._bundles(epochs)
+        return parallel_map(lambda start: send(tuple(map(_for_fit, bundle_at(start)))), starts, ahead=_WORKERS)
 
     def dataset(self, epochs: range) -> Any:
         """The same as a `tf.data.Dataset`."""
         import tensorflow as tf
 
-        batch_at = self._counted()
-        example = batch_at(0)
-        shapes = shapes_of(example)
+        (starts, bundle_at), shapes = self._bundles(epochs), shapes_of(self._first)
+        types = [array.dtype for array in self._first.values()] * starts.step
 
-        def arrays(place: int) -> list[np.ndarray]:
-            return list(batch_at(int(place)).values())
+        def arrays(start: int) -> list[np.ndarray]:
+            return [array for batch in bundle_at(int(start)) for array in batch.values()]
 
-        def tensors(place: Any) -> tuple[Any, ...]:
-            values = tf.numpy_function(arrays, [place], [array.dtype for array in example.values()])
-            named = zip(example, values, strict=True)
-            return _for_fit({name: tf.ensure_shape(value, shapes[name]) for name, value in named})
+        def tensors(start: Any) -> tuple[Any, ...]:
+            values = iter(tf.numpy_function(arrays, [start], types))
+            return tuple(
+                _for_fit({name: tf.ensure_shape(next(values), shape) for name, shape in shapes.items()})
+                for _ in range(starts.step)
+            )
 
-        places = without_autotuning(tf.data.Dataset.range(epochs.start * self.steps, epochs.stop * self.steps))
+        dataset = without_autotuning(tf.data.Dataset.range(starts.start, starts.stop, starts.step))
         # A parallel map works ahead, so it needs no prefetch.
-        return places.map(tf.autograph.experimental.do_not_convert(tensors), num_parallel_calls=_WORKERS)
+        return dataset.map(tf.autograph.experimental.do_not_convert(tensors), num_parallel_calls=_WORKERS)
 
-    def _counted(self) -> Callable[[int], Arrays]:
-        """From a step's number, counted through all epochs, to its batch."""
+    @cached_property
+    def _first(self) -> Arrays:
+        return self.batch(0, 0, self.plan(0)[0])
+
+    def _bundles(self, epochs: range) -> tuple[range, Callable[[int], list[Arrays]]]:
+        """The first step of each bundle, counted through all epochs, and the function from that to its batches.
+
+        The last bundle may reach past the last epoch.
+        """
+        size = int(np.clip(_BUNDLE_BYTES // sum(array.nbytes for array in self._first.values()), 1, _LARGEST_BUNDLE))
         plan = lru_cache(4)(self.plan)
 
-        def batch_at(place: int) -> Arrays:
-            epoch, step = divmod(place, self.steps)
-            return self.batch(epoch, step, plan(epoch)[step])
+        def bundle_at(start: int) -> list[Arrays]:
+            places = (divmod(place, self.steps) for place in range(start, start + size))
+            return [self.batch(epoch, step, plan(epoch)[step]) for epoch, step in places]
 
-        return batch_at
+        return range(epochs.start * self.steps, epochs.stop * self.steps, size), bundle_at
 
 
 def without_autotuning(dataset: Any) -> Any:

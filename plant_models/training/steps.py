@@ -12,21 +12,23 @@ from plant_models import backend
 from plant_models.data.batches import TrainingBatches
 from plant_models.training.monitor import StepMonitor
 
-_AHEAD_ON_DEVICE = 2
+_GPU = "/GPU:0"
 
 
 def feed(model: keras.Model, batches: TrainingBatches, epochs: range) -> Generator[Any, None, None]:
     """The batches of `epochs`, gathered and sent to the device while earlier steps run."""
+    for bundle in _bundles(model, batches, epochs):
+        yield from bundle
+
+
+def _bundles(model: keras.Model, batches: TrainingBatches, epochs: range) -> Any:
     on_gpu = backend.current_device().gpus > 0
     if backend.NAME == "jax":
-        yield from batches.walk(epochs, backend.jax.device_put if on_gpu else lambda batch: batch)
-        return
+        return batches.walk(epochs, backend.jax.device_put) if on_gpu else batches.walk(epochs)
     dataset = batches.dataset(epochs)
     if backend.tf.distribute.has_strategy():
-        dataset = model.distribute_strategy.experimental_distribute_dataset(dataset)
-    elif on_gpu:
-        dataset = dataset.apply(backend.tf.data.experimental.prefetch_to_device("/GPU:0", _AHEAD_ON_DEVICE))
-    yield from dataset
+        return model.distribute_strategy.experimental_distribute_dataset(dataset)
+    return dataset.apply(backend.tf.data.experimental.prefetch_to_device(_GPU, 1)) if on_gpu else dataset
 
 
 def make_step(model: keras.Model, batches: TrainingBatches) -> None:
@@ -34,6 +36,11 @@ def make_step(model: keras.Model, batches: TrainingBatches) -> None:
     # As `fit` does on JAX. The metrics' variables must exist before the first step, or TensorFlow traces it twice.
     model._symbolic_build(data_batch=batches.example())
     model.make_train_function()
+    if backend.NAME == "tensorflow":
+        # Traced once for all batches, so that no step has to match its batch's shapes to a trace.
+        general, spec = model.train_function, _bundles(model, batches, range(1)).element_spec[0]
+        traced = backend.tf.function(lambda batch: general([batch]), autograph=False).get_concrete_function(spec)
+        model.train_function = lambda stream: traced(next(stream))
 
 
 def train_epoch(model: keras.Model, batches: Iterator[Any], steps: int, monitor: StepMonitor) -> dict[str, float]:
