@@ -1,8 +1,10 @@
 import sys
+from pkgutil import resolve_name
 
 import pytest
 
-from experiments.benchmarks.bench import Bench, cost_of, files_in
+from experiments import benchmark
+from experiments.benchmarks.bench import Bench, cost_of, files_in, release_of
 from plant_models import PlantModelsError
 from plant_models.data.sources import read_source
 
@@ -12,6 +14,19 @@ def test_a_cost_is_the_childs_own():
     assert 100 < cost.megabytes < 150 and cost.told == {"seconds": 3}
     with pytest.raises(PlantModelsError, match="broken"):
         cost_of(sys.executable, "-c", "exit('broken')")
+
+
+def test_an_earlier_checkout_is_the_one_that_runs(tmp_path):
+    (tmp_path / "plant_models").mkdir()
+    (tmp_path / "plant_models/__init__.py").write_text('__version__ = "0.1"')
+    script = "import plant_models; print('{\"release\": %s}' % plant_models.__version__)"
+    assert cost_of(sys.executable, "-P", "-c", script, checkout=tmp_path).told == {"release": 0.1}
+    assert release_of(tmp_path) == "release 0.1"
+
+
+def test_every_part_has_its_function():
+    for part, module in benchmark.PARTS.items():
+        assert callable(resolve_name(f"experiments.benchmarks.{module}:{part.replace('-', '_')}"))
 
 
 def test_benchmark_photos_cover_the_classes(leaves, tmp_path):

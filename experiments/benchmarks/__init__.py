@@ -1,1 +1,1 @@
-"""One module for each thing that `make benchmark` measures. Each has `measure(bench)`, which yields rows."""
+"""What `make benchmark` measures. Each part is a function that takes a `Bench` and yields rows."""

@@ -38,7 +38,7 @@ class _Watcher(keras.callbacks.Callback):
             self.busy.append(float(subprocess.check_output(_BUSY).split()[0]))
 
 
-def measure(bench: Bench) -> Iterator[Row]:
+def gpu(bench: Bench) -> Iterator[Row]:
     # Without a GPU, a few photos show that it works.
     count, epochs = (2000, 6) if current_device().gpus else (20, 2)
     for model in ("plantxvit", "cbam-vgg16"):
@@ -49,7 +49,9 @@ def measure(bench: Bench) -> Iterator[Row]:
         photos, batch = int(run.metrics.loc["train", "n"]), run.settings.batch_size
         about = f"an epoch of {model}, full", f"{photos:,}"
         ours = 1000 * run.table("history")["seconds"][1:].median() / photos
-        yield Row(*about, "ms a photo", ours, "plain fit", 1000 * _plain_fit(model, files_in(folder)[:photos]))
+        yield Row(
+            *about, "ms a photo", ours, "plain fit, another recipe", 1000 * _plain_fit(model, files_in(folder)[:photos])
+        )
         if torch := bench.rival("torch_training", model, batch, -(-photos // batch), len(run.classes)):
             if torch.told["parameters"] != sum(np.prod(weight.shape) for weight in watcher.model.trainable_weights):
                 raise plant_models.PlantModelsError(f"The PyTorch {model} is not of our size. Mend torch_networks.py.")
