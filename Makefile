@@ -3,16 +3,20 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-READY := $(VENV)/.installed
-# CUDA support comes with an NVIDIA GPU.
-EXTRAS ?= test,kaggle,litert,onnx$(shell nvidia-smi -L >/dev/null 2>&1 && echo ,cuda)
+EXTRAS ?= test,kaggle,litert,onnx
+# The extra for an NVIDIA GPU. It has a mark of its own, so it is added whenever make first meets one.
+ifeq ($(origin CUDA_EXTRA),undefined)
+CUDA_EXTRA := $(shell nvidia-smi -L >/dev/null 2>&1 && echo $(if $(filter jax,$(KERAS_BACKEND)),jax-cuda,cuda))
+endif
+READY := $(VENV)/.installed $(if $(CUDA_EXTRA),$(VENV)/.installed-$(CUDA_EXTRA))
+PIP_INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 OPTIONS = $(if $(DATA),--data "$(DATA)") $(ARGS)
 STUDY_OPTIONS = $(if $(DATASET),--dataset "$(DATASET)") $(OPTIONS)
 STUDIES := compare-optimizers compare-patch-sizes compare-segments compare-models compare-graph-models \
 	compare-explanations compare-figures compare-lite ablate-cbam ablate-edges check-unsure check-labels check-kills check-scale
 OWN_DATA_STUDIES := compare-sources compare-tasks compare-severity check-seasons check-incidence
 
-.PHONY: help install test lint benchmark measure-gpu $(STUDIES) $(OWN_DATA_STUDIES) FORCE
+.PHONY: help install test lint benchmark benchmark-long measure-gpu $(STUDIES) $(OWN_DATA_STUDIES) FORCE
 .DEFAULT_GOAL := help
 
 help:
@@ -23,6 +27,7 @@ help:
 	@echo "make STUDY                   one of: $(STUDIES) $(OWN_DATA_STUDIES)"
 	@echo "make compare-sources         train on one source of photos and test on another"
 	@echo "make benchmark               time the features beside their rivals"
+	@echo "make benchmark-long          time the main command and dinov2 on whole data sets, from a cold cache"
 	@echo "make measure-gpu             training throughput and the full recipe's accuracy, on a GPU"
 	@echo "make test, lint, install"
 	@echo
@@ -31,10 +36,14 @@ help:
 
 install: $(READY)
 
-$(READY): setup.cfg constraints.txt
+$(VENV)/.installed: setup.cfg constraints.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: make PYTHON=python3.11 ...")'
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[$(EXTRAS)]"
+	$(PIP_INSTALL) ".[$(EXTRAS)]"
+	@touch $@
+
+$(VENV)/.installed-%: $(VENV)/.installed
+	$(PIP_INSTALL) ".[$*]"
 	@touch $@
 
 data-%: $(READY) FORCE
@@ -54,6 +63,9 @@ $(OWN_DATA_STUDIES): $(READY)
 
 $(STUDIES) benchmark: $(READY)
 	@$(BIN)/python -m experiments.$(subst -,_,$@) $(STUDY_OPTIONS)
+
+benchmark-long: $(READY)
+	@$(BIN)/python -m experiments.benchmark --only main-command,dinov2-to-timm --dataset apple2021 $(OPTIONS)
 
 measure-gpu: $(READY)
 	@$(BIN)/python -m experiments.benchmark --only gpu --dataset "$(or $(DATASET),apple2021)" $(OPTIONS)

@@ -9,7 +9,7 @@ import plant_models
 from data_prep.catalogue import DataFolder, source_named
 from data_prep.data_set import DataMissing
 from plant_models import PlantModelsError, cli
-from plant_models.cli_options import given, with_settings
+from plant_models.cli_options import DeviceName, given, with_settings
 from plant_models.console import log
 from plant_models.registry import MODELS
 from plant_models.settings import SAMPLE, data_options
@@ -38,9 +38,12 @@ def train(
     figures: cli.Figures = True,
     tensorboard: cli.Tensorboard = False,
     finish: cli.Finish = False,
+    device: DeviceName = None,
     **options: Any,
 ) -> None:
     """Train, and export a SavedModel. Only the README's first command may fall back on the sample."""
+    from plant_models.deploy.keras_runtime import keeping_trained_model  # starts Keras, so it must follow --device
+
     model, name = split_target(target)
     try:
         source = source_named(name, data, **data_options(given(options)))
@@ -49,24 +52,21 @@ def train(
             raise
         log.warning(f"{missing}\nFor now, this trains on the sample: leaves drawn by code, not Apple.\n")
         source = source_named(SAMPLE, data)
-    run = plant_models.train(
-        source,
-        model,
-        out,
-        overwrite=overwrite,
-        figures=figures,
-        tensorboard=tensorboard,
-        finish=finish,
-        **given(options),
-    )
-    if not (run.folder / "saved_model").exists() and run.device["backend"] == "tensorflow":
-        cli.export(run.folder)
+    with keeping_trained_model():
+        run = plant_models.train(
+            source, model, out, overwrite=overwrite, figures=figures, tensorboard=tensorboard, finish=finish,
+            **given(options),
+        )  # fmt: skip
+        if not (run.folder / "saved_model").exists() and run.device["backend"] == "tensorflow":
+            cli.export(run.folder)
     cli.print_run(run)
 
 
 @app.command()
 @with_settings
-def explain(target: str, data: DataFolder = None, method: str = "all", **options: Any) -> None:
+def explain(
+    target: str, data: DataFolder = None, method: str = "all", device: DeviceName = None, **options: Any
+) -> None:
     """Explain a test photo of each class, after training if need be."""
     run = _trained(target, data, options)
     root, tested = own_photos(run, ("test",))
@@ -82,6 +82,7 @@ def export(
     format: str = "savedmodel",
     out: Path | None = None,
     quantise: cli.Quantise = False,
+    device: DeviceName = None,
     **options: Any,
 ) -> None:
     """Export, after training if need be."""

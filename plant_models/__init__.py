@@ -26,12 +26,14 @@ if TYPE_CHECKING:
     from plant_models.workflows.serve import serve
     from plant_models.workflows.sweep import Sweep, sweep
     from plant_models.workflows.train import train
+    from plant_models.workflows.use_device import use_device
 
 __version__ = "0.4.0"
 __all__ = [
     "Audit", "Export", "PlantModelsError", "Predictor", "Run", "Sweep", "audit", "cache_folder", "cache_sizes",
     "clear_cache", "evaluate", "explain", "export", "predict", "score_heatmaps", "serve", "sweep", "train",
     "Datasets", "build_model", "datasets", "load_model", "register_layers", "Comparison", "compare", "measure",
+    "use_device",
 ]  # fmt: skip
 
 _COMMANDS = ("audit", "evaluate", "explain", "export", "predict", "score_heatmaps", "serve", "sweep", "train")
@@ -41,6 +43,7 @@ _HOMES = {
     **dict.fromkeys(("cache_folder", "cache_sizes", "clear_cache"), "data.cache"),
     **dict.fromkeys(("Comparison", "compare"), "workflows.compare"),
     "measure": "workflows.measure",
+    "use_device": "workflows.use_device",
     "Predictor": "deploy.predictor",
     "Run": "runs",
     **dict.fromkeys(("Datasets", "build_model", "datasets"), "workflows.notebook"),

@@ -12,7 +12,7 @@ import typer
 from typer import Argument, Option
 
 import plant_models as api
-from plant_models.cli_options import given, key_values, with_data_options, with_settings
+from plant_models.cli_options import DeviceName, given, key_values, with_data_options, with_settings
 from plant_models.deploy.formats import FORMATS
 from plant_models.errors import PlantModelsError, missing_package
 from plant_models.reasons import EXPLANATIONS, guesses
@@ -102,6 +102,7 @@ def train(
         list[str] | None,
         Option("--unlabelled", "--unlabeled", metavar="PHOTOS", help="Adapt to this folder of photos without labels."),
     ] = None,
+    device: DeviceName = None,
     **options: Any,
 ) -> None:
     """Train a model. The same command again resumes it."""
@@ -124,6 +125,7 @@ def evaluate(
     figures: Figures = True,
     robustness: Annotated[bool, Option(help="Also test under blur, dim light, a colour cast and JPEG.")] = True,
     own_layers: OwnLayers = None,
+    device: DeviceName = None,
     **options: Any,
 ) -> None:
     """Score a run on its test split or on other photos."""
@@ -146,6 +148,7 @@ def predict(
     photo_column: PhotoColumn = None,
     sheet: Sheet = None,
     own_layers: OwnLayers = None,
+    device: DeviceName = None,
 ) -> None:
     """Name the disease in each photo."""
     from plant_models.workflows.survey import own_columns
@@ -212,6 +215,7 @@ def explain(
     raw: Annotated[bool, Option("--raw", help="Write each map as a .npy too.")] = False,
     seed: Seed = 0,
     own_layers: OwnLayers = None,
+    device: DeviceName = None,
 ) -> None:
     """Draw heatmaps of what decided each prediction."""
     table = api.explain(run, photos, out, method, target=target, layer=layer, raw=raw, seed=seed)
@@ -230,6 +234,7 @@ def score_heatmaps(
     slow_limit: Annotated[int, Option(help="The photos that get lime, occlusion and the curves.")] = 20,
     seed: Seed = 0,
     own_layers: OwnLayers = None,
+    device: DeviceName = None,
 ) -> None:
     """Measure the explanation methods against each other and against controls."""
     table = api.score_heatmaps(run, out, method, masks=masks, limit=limit, skip=skip, slow_limit=slow_limit, seed=seed)
@@ -249,6 +254,7 @@ def sweep(
         str | None, Option(metavar="COLUMN", help="Test on each value of this column, such as site or season, in turn.")
     ] = None,
     ray: Ray = None,
+    device: DeviceName = None,
     **options: Any,
 ) -> None:
     """Compare settings or models. The same command again goes on where it stopped."""
@@ -275,6 +281,7 @@ def export(
     out: Annotated[Path | None, Option(help="Default: in the run's folder.")] = None,
     quantise: Quantise = False,
     own_layers: OwnLayers = None,
+    device: DeviceName = None,
 ) -> None:
     """Write a model for use elsewhere, and check it against the trained one."""
     made = api.export(run, format, out, quantise=quantise)
@@ -291,6 +298,7 @@ def serve(
     host: Annotated[str, Option(help="0.0.0.0 opens the page, with no login, to your network.")] = "127.0.0.1",
     port: Annotated[int, Option(min=1, max=65535)] = 7860,
     own_layers: OwnLayers = None,
+    device: DeviceName = None,
 ) -> None:
     """Try a model on photos in a web page."""
     api.serve(model, host, port)
@@ -302,6 +310,7 @@ def audit(
     data: Data,
     out: Annotated[Path | None, Option(help="Default: runs/audit-DATA.")] = None,
     labels: Annotated[bool, Option("--labels", help="Also list the photos whose label is probably wrong.")] = False,
+    device: DeviceName = None,
     **options: Any,
 ) -> None:
     """Check labelled photos for unreadable files, copies, clashing labels and shortcuts."""

@@ -7,10 +7,21 @@ from typing import Annotated, Any, get_args, get_type_hints
 
 from typer import Option
 
+import plant_models
 from plant_models.errors import PlantModelsError
 from plant_models.settings import SETTINGS, TYPES, DataOptions, parse_setting
 
 Command = Callable[..., None]
+# It acts as it is parsed, before any other option can start Keras, and the command itself is given None.
+DeviceName = Annotated[
+    str | None,
+    Option(
+        "--device",
+        is_eager=True,
+        callback=lambda name: plant_models.use_device(name) if name else None,
+        help="cpu, gpu, or a GPU's number as in gpu:1. Default: a GPU if one works.",
+    ),
+]
 
 
 def with_data_options(command: Command) -> Command:

@@ -15,6 +15,8 @@ from plant_models.inputs import IMAGE
 _LIBRARIES = (
     "plant-models", "keras", "tensorflow", "jax", "numpy", "pillow", "scikit-learn", "scikit-image", "spektral",
 )  # fmt: skip
+# The variable that lists the GPUs that a process may use, and its values for none.
+VISIBLE, HIDDEN = "CUDA_VISIBLE_DEVICES", ("", "-1")
 # Enough to keep a GPU busy, and no more than a batch of the `full` recipe, so it fits wherever training did.
 _GPU_PIXELS = 32 * 224**2
 
@@ -35,17 +37,20 @@ class Device:
 def unused_gpu(device: Device) -> str:
     """Why this machine's NVIDIA GPU cannot be used, or "" if it can, if it was hidden, or if there is none."""
     program = shutil.which("nvidia-smi")
-    if device.gpus or not program or os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+    if device.gpus or not program or os.environ.get(VISIBLE) in HIDDEN:
         return ""
     listing = subprocess.run([program, "-L"], capture_output=True, text=True)
     said = (listing.stdout + listing.stderr).strip().partition("\n")[0]
     if listing.returncode:
         return f"nvidia-smi finds no working GPU: {said}"
     installed = " ".join(package.name or "" for package in metadata.distributions())
-    if device.backend == "jax":
-        cause = "JAX lacks a CUDA plug-in that suits the driver. Install one as JAX's manual describes"
-    elif sys.platform == "win32":
-        cause = "TensorFlow uses no GPU on Windows itself. Run this under WSL 2"
+    if sys.platform == "win32":
+        cause = "neither TensorFlow nor JAX uses a GPU on Windows itself. Run this under WSL 2"
+    elif device.backend == "jax":
+        cause = (
+            'JAX lacks a CUDA plug-in that suits the driver. Run pip install ".[jax-cuda]" in the plant-models folder, '
+            'or ".[jax-cuda12]" with a driver older than 580'
+        )
     elif "nvidia-cudnn" not in installed:
         cause = 'the CUDA libraries are not installed. Run pip install ".[cuda]" in the plant-models folder'
     else:

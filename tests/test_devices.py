@@ -1,8 +1,11 @@
+import os
+import subprocess
+import sys
 from dataclasses import replace
 
 import keras
 import pytest
-from conftest import CPU, settings_for
+from conftest import CPU, REPOSITORY, cli, settings_for
 from tensorflow.python.eager import context
 
 import plant_models
@@ -49,6 +52,43 @@ def test_a_gpu_that_is_present_but_unused_is_named_with_the_cause(tmp_path, monk
     assert unused_gpu(TWO_GPUS) == ""
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     assert unused_gpu(CPU) == ""
+
+
+def test_a_device_is_chosen_among_those_granted_and_only_before_keras_starts(monkeypatch):
+    def visible_after(name, granted):
+        monkeypatch.setattr(os, "environ", {} if granted is None else {"CUDA_VISIBLE_DEVICES": granted})
+        plant_models.use_device(name)
+        return os.environ.get("CUDA_VISIBLE_DEVICES")
+
+    with pytest.raises(PlantModelsError, match="--device gpu cannot be used"):
+        cli("train", "sample", "--device", "gpu")
+    with pytest.raises(PlantModelsError, match="--device takes auto"):
+        cli("predict", "run", "photo", "--device", "tpu")
+    with pytest.raises(PlantModelsError, match="already started"):
+        visible_after("cpu", None)
+    monkeypatch.delitem(sys.modules, "keras")
+    monkeypatch.setattr("plant_models.backend.current_device", lambda: TWO_GPUS)
+    asked = [("auto", None), ("cpu", "3"), ("gpu", "3,5"), ("gpu:1", None), ("gpu:1", "3,5"), ("gpu:2", "3,5")]
+    assert [visible_after(*each) for each in asked] == [None, "-1", "3,5", "1", "5", "-1"]
+
+
+def test_a_gpu_scores_a_training_batch_at_once_and_a_cpu_a_few():
+    assert [device.pictures_at_once(side) for device in (CPU, TWO_GPUS) for side in (224, 448)] == [4, 4, 32, 8]
+
+
+def test_an_install_gains_cuda_when_it_first_meets_a_gpu(tmp_path):
+    def planned(status, *arguments):
+        (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\nexit {status}\n")
+        (tmp_path / "nvidia-smi").chmod(0o755)
+        command = ["make", "--dry-run", "install", f"VENV={tmp_path}", *arguments]
+        environment = {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+        return subprocess.check_output(command, cwd=REPOSITORY, env=environment, text=True)
+
+    (tmp_path / ".installed").touch()
+    assert "pip" not in planned(9)
+    assert '".[cuda]"' in planned(0) and '".[jax-cuda]"' in planned(0, "KERAS_BACKEND=jax")
+    (tmp_path / ".installed-cuda").touch()
+    assert "pip" not in planned(0)
 
 
 def test_steps_run_without_the_memory_optimizer_which_reorders_sums(leaves, tmp_path):

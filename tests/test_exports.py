@@ -28,7 +28,9 @@ from plant_models.deploy import litert
 from plant_models.deploy.litert_graph import Graph
 from plant_models.deploy.model_card import _called_healthy, export_record
 from plant_models.deploy.saved_model import labels_of
+from plant_models.inputs import Preprocessing
 from plant_models.tasks import MultiLabel, SingleLabel
+from plant_models.workflows.export import _compared, _Reference
 
 NAMES = {
     "savedmodel": "leaf_model",
@@ -316,3 +318,16 @@ def test_a_saved_model_of_release_0_1_still_answers():
     expected = plant_models.predict(stored / "run-format-1", "sample")
     np.testing.assert_allclose(probabilities(table), probabilities(expected), atol=1e-4)
     assert set(table["status"]) == {"ok"}
+
+
+@pytest.mark.parametrize(("first", "may_stop", "checked"), [(0.9, True, 3), (0.8, True, 8), (0.9, False, 8)])
+def test_a_check_stops_early_only_where_the_answers_are_the_same(leaves, monkeypatch, first, may_stop, checked):
+    def answer(batch):
+        zeros = np.zeros(len(batch["image"]), int)
+        return {"probabilities": [[first, 1 - first]] * len(zeros), "unsure": zeros, "reason": zeros, "distance": zeros}
+
+    monkeypatch.setattr("plant_models.workflows.export._ENOUGH_IF_SAME", 3)
+    reference = _Reference(sorted(leaves.glob("photos/*/*"))[:8], np.tile([0.9, 0.1], (8, 1)), np.full(8, "ok"), [])
+    export = plant_models.Predictor(["a", "b"], Preprocessing(8), answer)
+    same_label, same_status, difference = _compared(export, reference, may_stop)
+    assert same_label.sum() == same_status.sum() == checked and difference == pytest.approx(0.9 - first)

@@ -1,16 +1,18 @@
 import shutil
+from dataclasses import replace
 from itertools import count
 
+import keras
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import command, probabilities
+from conftest import REPOSITORY, command, probabilities
 
 import plant_models
 from plant_models import Run
 from plant_models.deploy import litert_writer
 from plant_models.deploy.inference import litert_copy
-from plant_models.deploy.keras_runtime import load_model
+from plant_models.deploy.keras_runtime import keeping_trained_model, load_model, save_model
 from plant_models.parallel import parallel_map
 
 _CHANGES = count()
@@ -61,3 +63,14 @@ def test_threads_can_share_a_predictor(lite_run):
     predictor, stored = plant_models.Predictor.open(lite_run), probabilities(lite_run.table("predictions"))
     for table in parallel_map(lambda _: plant_models.predict(predictor, "sample"), range(4)):
         np.testing.assert_allclose(probabilities(table), stored, atol=1e-4)
+
+
+def test_a_model_that_was_just_saved_is_not_read_back_within_the_command(tmp_path):
+    model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(1)])
+    run = replace(Run.open(REPOSITORY / "tests/reference/run-format-1"), folder=tmp_path)
+    with keeping_trained_model():
+        with keeping_trained_model():
+            save_model(model, tmp_path / "staged.keras")
+        (tmp_path / "staged.keras").replace(run.model_file)
+        assert load_model(run) is model
+    assert load_model(run) is not model

@@ -4,10 +4,12 @@ import html
 import re
 import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
+from conftest import built, explained, finished, settings_for
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from scipy.stats import binomtest
@@ -15,13 +17,18 @@ from sklearn.datasets import make_blobs
 from sklearn.manifold import trustworthiness
 
 from plant_models import reasons
+from plant_models.data.dataset import prepared_store
+from plant_models.data.stream import prepared_photos
 from plant_models.evaluation.metrics import class_metrics, split_metrics
 from plant_models.evaluation.reliability import reliability_metrics
-from plant_models.files import write_table
+from plant_models.explanations.evidence import Evidence
+from plant_models.files import file_digest, write_table
 from plant_models.output_kinds import FIGURES
 from plant_models.reporting import embeddings, figures, report_figures
 from plant_models.reporting.wording import share
+from plant_models.training.frozen_features import cut, feature_cache
 from plant_models.workflows import report
+from plant_models.workflows.cached_tokens import on_cached_tokens
 
 CLASSES = ["healthy", "mildew", "rust"]
 
@@ -117,3 +124,17 @@ def test_heatmaps_that_lose_to_the_controls_are_not_shown(graph_run, leaves, tmp
     report.draw_report(graph_run, graph_run.folder, tmp_path, leaves / "photos", [])
     page = (tmp_path / "report.html").read_text()
     assert 'alt="The photo"' in page and 'alt="Its heatmap"' not in page and "No heatmaps are shown" in page
+
+
+def test_evidence_from_tokens_is_the_whole_networks_and_cached_tokens_are_used(leaves):
+    settings = settings_for("dinov2", backbone="small", image_size=28, blocks=1, precision="float32")
+    whole = explained(finished(built(settings, 3), settings), settings)
+    run = SimpleNamespace(spec=whole.spec, settings=settings, preprocessing=settings.preprocessing)
+    head, with_tokens = on_cached_tokens(run, whole.network)
+    (photo,) = prepared_photos([leaves / "photos/rust/leaf_00002.jpg"], run.preprocessing)
+    batch = {name: array[None] for name, array in with_tokens(photo).arrays.items()}
+    np.testing.assert_allclose(Evidence(replace(whole, network=head))(batch, 1), Evidence(whole)(batch, 1), rtol=1e-3)
+
+    cache = feature_cache(cut(whole.network, "tokens")[0], prepared_store(run.preprocessing), "float32")
+    cache[file_digest(photo.path)] = {"features": np.full((5, 768), 7, np.float16)}
+    assert (with_tokens(photo).arrays["features"] == 7).all()

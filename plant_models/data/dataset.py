@@ -57,11 +57,15 @@ class Dataset:
         return replace(self, table=self.table[keep].reset_index(drop=True))
 
 
+def prepared_store(preprocessing: Preprocessing) -> ArrayCache:
+    return ArrayCache("prepared", _PREPARED_VERSION, preprocessing)
+
+
 def prepare_dataset(
     source: Source, preprocessing: Preprocessing, most_unreadable: float = MAX_UNREADABLE_SHARE
 ) -> Dataset:
     """Prepares the photos that the cache lacks. Unreadable ones are listed and left out."""
-    store, descriptions = ArrayCache("prepared", _PREPARED_VERSION, preprocessing), description_store()
+    store, descriptions = prepared_store(preprocessing), description_store()
     table = source.table.assign(digest=file_digests(source.root, list(source.table["path"])))
     table = table.assign(source=table.get("source", source.name), fold=0)
     missing = table[[digest not in store or digest not in descriptions for digest in table["digest"]]]

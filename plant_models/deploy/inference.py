@@ -1,6 +1,7 @@
 """The fastest way to run a run's network: a LiteRT copy that starts without TensorFlow, or else Keras."""
 
 import os
+import sys
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
@@ -26,6 +27,9 @@ def fastest_network(run: Run, model: Any = None) -> Runtime:
 def litert_copy(run: Run, model: Any = None) -> Path | None:
     """Made on first use, for an image model on a CPU."""
     if not (run.preprocessing.kind.fixed_shape and find_spec("ai_edge_litert")):
+        return None
+    # A copy may have been made before this machine had a GPU that works.
+    if (started := sys.modules.get("plant_models.backend")) and started.current_device().gpus:
         return None
 
     def write(file: Path) -> None:

@@ -1,5 +1,9 @@
 """A run's own Keras model, and the function from a batch to answers that every export is traced from."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from pathlib import Path
 from typing import Any
 
 from plant_models import backend
@@ -8,11 +12,38 @@ from plant_models.deploy.runtime import POSTPROCESSING, Batched, Runtime
 from plant_models.evaluation.calibration import Calibration
 from plant_models.runs import Run, RunLike, open_run
 
+_trained: ContextVar[dict[object, Any] | None] = ContextVar("trained", default=None)
+
 
 def load_model(run: RunLike) -> Any:
     """A run's `keras.Model`: from RGB in 0..255, preprocessed as `run.preprocessing` says, to logits."""
     run = open_run(run)
+    if (trained := _trained.get()) and run.model_file.exists() and (key := _identity(run.model_file)) in trained:
+        return trained[key]
     return load_network(run.model_file, run.settings.model)
+
+
+@contextmanager
+def keeping_trained_model() -> Iterator[None]:
+    """Within the block, `load_model` gives the model that `save_model` was given, and does not read it back."""
+    outer = _trained.get()
+    token = _trained.set({} if outer is None else outer)
+    try:
+        yield
+    finally:
+        _trained.reset(token)
+
+
+def save_model(model: Any, file: Path) -> None:
+    model.save(file)
+    if (trained := _trained.get()) is not None:
+        trained[_identity(file)] = model
+
+
+def _identity(file: Path) -> object:
+    """It stays the same when the file is moved into its place."""
+    status = file.stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def keras_network(run: Run, model: Any) -> Runtime:

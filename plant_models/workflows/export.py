@@ -26,6 +26,8 @@ from plant_models.settings import SAMPLE
 from plant_models.workflows.stored import PhotosGone, own_photos
 
 CHECKED_PHOTOS = 400
+# A float export that gives this many photos the model's answers, so closely, computes the same function.
+_ENOUGH_IF_SAME, _SAME_PROBABILITY = 100, 0.01
 CALIBRATION_PHOTOS = 64
 LEAST_AGREEMENT = 0.98
 # Photos near the limit of `unsure` change sides more easily than labels change.
@@ -76,15 +78,13 @@ def export(
     backend.require_tensorflow("Exporting")
     model = load_model(run)
     reference = _reference(run, model)
-    paths, labels = reference.paths, run.task.decode(reference.probabilities)
 
     with outputs.writing(outdated=outputs.files, last=f"{target.name}/{RECORD}") as stage:
         partial = stage / target.name
         for record in (_write_quantised if quantise else _write)(run, model, format, reference, partial):
             reloaded = Predictor.open(partial)
-            actual, statuses = _answers(reloaded, paths)
-            agreement = float((run.task.decode(actual) == labels).mean())
-            status_agreement = float((statuses == reference.statuses).mean())
+            same_label, same_status, difference = _compared(reloaded, reference, may_stop=not quantise)
+            agreement, status_agreement, checked = float(same_label.mean()), float(same_status.mean()), len(same_label)
             if agreement >= LEAST_AGREEMENT and status_agreement >= LEAST_STATUS_AGREEMENT:
                 if kind.suffix:
                     write_text(card_beside(partial), record["model_card"])
@@ -92,17 +92,32 @@ def export(
         else:
             remedy = "without --quantise" if quantise else f"the library versions in {run.folder / 'config.json'}"
             raise PlantModelsError(
-                f"Of {len(paths)} photos, the export gave the trained model's label for only {agreement:.1%} and its "
+                f"Of {checked} photos, the export gave the trained model's label for only {agreement:.1%} and its "
                 f"status for {status_agreement:.1%}, so {path} was not written. Try {remedy}."
             )
         size = sum(file.stat().st_size for file in (partial, *partial.rglob("*")) if file.is_file())
     if quantise:
         log.info(QUANTISATIONS[record["quantisation"]])
-    difference = float(np.abs(actual - reference.probabilities).max())
-    milliseconds = reloaded.milliseconds(paths[0])
+    milliseconds = reloaded.milliseconds(reference.paths[0])
     return Export(
-        path, len(paths), agreement, difference, size / 1e6, milliseconds, status_agreement, record["quantisation"]
+        path, checked, agreement, difference, size / 1e6, milliseconds, status_agreement, record["quantisation"]
     )
+
+
+def _compared(export: Predictor, reference: _Reference, may_stop: bool) -> tuple[np.ndarray, np.ndarray, float]:
+    """For each photo checked, whether its label and its status agree; and the largest difference in a probability."""
+
+    def compare(actual: np.ndarray, statuses: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+        expected, decode = reference.probabilities[: len(actual)], export.task.decode
+        difference = float(np.abs(actual - expected).max())
+        return decode(actual) == decode(expected), statuses == reference.statuses[: len(actual)], difference
+
+    count = _ENOUGH_IF_SAME if may_stop else len(reference.paths)
+    first = _answers(export, reference.paths[:count])
+    same_label, same_status, difference = compare(*first)
+    if count >= len(reference.paths) or (same_label.all() and same_status.all() and difference < _SAME_PROBABILITY):
+        return same_label, same_status, difference
+    return compare(*map(np.concatenate, zip(first, _answers(export, reference.paths[count:]), strict=True)))
 
 
 def _write(run: Run, model: Any, format: str, _: _Reference, path: Path) -> Iterator[dict[str, Any]]:

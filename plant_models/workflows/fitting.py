@@ -16,6 +16,7 @@ from plant_models.class_roles import healthy_classes
 from plant_models.console import log
 from plant_models.data.dataset import Dataset
 from plant_models.data.findings import examine
+from plant_models.deploy.keras_runtime import save_model
 from plant_models.devices import library_versions, unused_gpu
 from plant_models.errors import WeightsUnavailable, some
 from plant_models.files import write_arrays, write_table
@@ -104,7 +105,7 @@ class Fitting:
             staged = replace(run, folder=stage)
             staged.save()
             write_table(stage / "history.csv", history)
-            model.save(staged.model_file)
+            save_model(model, staged.model_file)
             write_arrays(stage / "calibration.npz", calibration.arrays())
             write_scores(staged, judged, dataset.source.name, stage)
         return run

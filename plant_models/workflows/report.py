@@ -1,16 +1,17 @@
 """The last stage of a run or an evaluation: figures, heatmaps and `report.html`, drawn from its tables."""
 
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 from PIL import Image
 
 from plant_models.console import log
-from plant_models.data.stream import prepared_photos
+from plant_models.data.stream import Photo, prepared_photos
+from plant_models.deploy.keras_runtime import load_model
 from plant_models.errors import UnreadablePhoto
 from plant_models.explanations.methods import TRUSTED, explainers, readable
 from plant_models.output_kinds import REPORT, REPORT_FIGURES
@@ -23,6 +24,7 @@ from plant_models.reporting.report_figures import FIGURE_TABLE, draw_figures
 from plant_models.reporting.results import Results
 from plant_models.reporting.wording import share
 from plant_models.runs import Run, notes_for_readers
+from plant_models.workflows.cached_tokens import on_cached_tokens
 from plant_models.workflows.explaining import explained_batches, explained_model
 
 # Every mistake is listed. These limit the pictures, which take time to draw and room in the page.
@@ -38,24 +40,21 @@ class _Pictures:
     heatmaps: dict[str, Image.Image] = field(default_factory=dict)
 
 
-def write_report(run: Run, photos: Path | None, model: Any = None) -> None:
-    """A run's own report. Without the folder of `photos`, the heatmaps stay as they are.
-
-    `model` saves loading it again.
-    """
+def write_report(run: Run, photos: Path | None) -> None:
+    """A run's own report. Without the folder of `photos`, the heatmaps stay as they are."""
     outputs = Outputs(run.folder, "run")
     earlier = outputs.matching(REPORT if photos else REPORT_FIGURES)
     outputs.check(earlier)
     with outputs.writing(outdated=earlier, last="report.html") as stage:
-        draw_report(run, run.folder, stage, photos, run.notes, model)
+        draw_report(run, run.folder, stage, photos, run.notes)
 
 
-def draw_report(run: Run, folder: Path, out: Path, photos: Path | None, notes: list[str], model: Any = None) -> None:
+def draw_report(run: Run, folder: Path, out: Path, photos: Path | None, notes: list[str]) -> None:
     """Draws the report on the tables in `folder` into `out`."""
     log.info("Drawing the figures and heatmaps.")
     results, notes = Results(run, folder), notes_for_readers(run, notes)
     typical, method = _typical_photos(results), TRUSTED.get(run.spec.default_method)
-    pictures = _draw_pictures(results, typical, photos, out / "heatmaps", model) if photos else _Pictures()
+    pictures = _draw_pictures(results, typical, photos, out / "heatmaps") if photos else _Pictures()
     write_page(
         "report.html",
         out / "report.html",
@@ -91,7 +90,7 @@ def _typical_photos(results: Results) -> dict[str, pd.Series]:
     return chosen
 
 
-def _draw_pictures(results: Results, typical: dict[str, pd.Series], root: Path, out: Path, model: Any) -> _Pictures:
+def _draw_pictures(results: Results, typical: dict[str, pd.Series], root: Path, out: Path) -> _Pictures:
     """Also writes each heatmap into `out`, beside its photo and with captions."""
     run, pictures = results.run, _Pictures()
     worst = results.mistakes.head(MISTAKES_WITH_HEATMAP)
@@ -99,8 +98,12 @@ def _draw_pictures(results: Results, typical: dict[str, pd.Series], root: Path, 
     rows = {root / row["path"]: row for row in named.values()}
     # The stored guess is what is explained. After cross-validation, the final model's own may differ.
     targets = {path: row[run.task.probability_columns].to_numpy().argmax() for path, row in rows.items()}
-    stream = (photo for photo in prepared_photos(rows, run.preprocessing, overlays.display_size) if not photo.error)
-    method = run.spec.default_method
+    stream: Iterable[Photo] = prepared_photos(rows, run.preprocessing, overlays.display_size)
+    stream = (photo for photo in stream if not photo.error)
+    method, model = run.spec.default_method, load_model(run)
+    if run.spec.slow_backbone and method == "evidence":
+        model, with_tokens = on_cached_tokens(run, model)
+        stream = map(with_tokens, stream)
     group = explainers(explained_model(run, network=model), [method])
     for explanations, batch in explained_batches(group, stream, targets):
         for index, photo in enumerate(batch):

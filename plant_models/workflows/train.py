@@ -14,6 +14,7 @@ from plant_models.data.dataset import Dataset, prepare_dataset
 from plant_models.data.sources import Data, Source, read_sources
 from plant_models.data.stream import Photos
 from plant_models.deploy.inference import litert_copy
+from plant_models.deploy.keras_runtime import keeping_trained_model
 from plant_models.devices import Device
 from plant_models.errors import PlantModelsError, require_packages
 from plant_models.output_kinds import REPORT, RUN_RESULTS, RUN_START
@@ -90,8 +91,9 @@ def train(
     logs = folder / "tensorboard" if tensorboard else None
     fitting = Fitting(architecture, options, callbacks, logs, finish, origins)
     plan = partial(plan_split, earlier=origins.runs)
-    run = train_source(source, fitting, folder, device, plan, overwrite=overwrite, figures=figures)
-    litert_copy(run)  # now, while TensorFlow is loaded, so that the first prediction is fast too
+    with keeping_trained_model():
+        run = train_source(source, fitting, folder, device, plan, overwrite=overwrite, figures=figures)
+        litert_copy(run)  # now, while TensorFlow is loaded, so that the first prediction is fast too
     return run
 
 
