@@ -11,7 +11,7 @@ from PIL import Image
 from plant_models.data.dataset import Dataset, model_input
 from plant_models.data.photos import read_photo
 from plant_models.data.preprocessing import decoding_size, resize
-from plant_models.data.views import camera_view, field_view, whole_view
+from plant_models.data.views import camera_view, field_view, resampled_view, whole_view
 from plant_models.parallel import parallel_map
 from plant_models.runs import Run
 from plant_models.tasks import Grade
@@ -20,8 +20,8 @@ from plant_models.tasks import Grade
 _VERSION = 1
 _VALIDATION_VIEWS = 100
 _MOST_A_PHOTO, _MOST_OF_ONE_PHOTO = 2, 12  # on average, and in a rare class
-FIELD, CAMERA, WHOLE = "field", "camera", "whole"
-_DRAWINGS = {FIELD: field_view, CAMERA: camera_view, WHOLE: whole_view}
+FIELD, CAMERA, WHOLE, RESAMPLED = "field", "camera", "whole", "resampled"
+_DRAWINGS = {FIELD: field_view, CAMERA: camera_view, WHOLE: whole_view, RESAMPLED: resampled_view}
 
 
 @dataclass(frozen=True)

@@ -46,6 +46,16 @@ def whole_view(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return _another_camera(_turned(scene, rng), rng)
 
 
+def resampled_view(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The same picture from an app that compresses it and resizes it roughly, as by nearest neighbour."""
+    size = len(pixels)
+    width, height = np.ceil(size * rng.uniform(0.65, 1.5, 2)).astype(int)
+    stored = cv2.resize(_turned(pixels, rng), (width, height), interpolation=cv2.INTER_CUBIC)
+    return cv2.resize(
+        _compressed(_sharpened(stored, rng.uniform(0, 1.5)), rng), (size, size), None, 0, 0, cv2.INTER_NEAREST
+    )
+
+
 def plant_mask(pixels: np.ndarray) -> np.ndarray:
     """255 within the outline of each large patch that is green, yellow or brown. With too little, everywhere."""
     _, redness, yellowness = cv2.split(cv2.cvtColor(cv2.blur(pixels, (3, 3)), cv2.COLOR_RGB2LAB))
@@ -93,10 +103,17 @@ def _another_camera(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     gains = np.exp(rng.normal(0, 0.08, (3, 1)) + rng.uniform(-0.45, 0.25))
     pixels = cv2.transform(pixels, gains * (saturation * np.eye(3) + (1 - saturation) / 3))
     pixels = cv2.LUT(pixels, (255 * _LEVELS ** np.exp(rng.uniform(-0.3, 0.3))).round().astype(np.uint8))
-    sharpening = rng.uniform(-1, 1.5)
-    pixels = cv2.addWeighted(pixels, 1 + sharpening, cv2.GaussianBlur(pixels, (5, 5), 1), -sharpening, 0)
-    if rng.random() < 0.5:
-        quality = [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(30, 95))]
-        _, encoded = cv2.imencode(".jpg", cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR), quality)
-        pixels = cv2.imdecode(encoded, cv2.IMREAD_COLOR_RGB)
-    return pixels
+    return _compressed(_sharpened(pixels, rng.uniform(-1, 1.5)), rng)
+
+
+def _sharpened(pixels: np.ndarray, amount: float) -> np.ndarray:
+    return cv2.addWeighted(pixels, 1 + amount, cv2.GaussianBlur(pixels, (5, 5), 1), -amount, 0)
+
+
+def _compressed(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Half of the time."""
+    if rng.random() >= 0.5:
+        return pixels
+    quality = [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(30, 95))]
+    _, encoded = cv2.imencode(".jpg", cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR), quality)
+    return cv2.imdecode(encoded, cv2.IMREAD_COLOR_RGB)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ from sklearn.cluster import KMeans
 from sklearn.utils.extmath import randomized_svd
 
 from plant_models import reasons
-from plant_models.data.cached_views import CAMERA, FIELD, WHOLE
+from plant_models.data.cached_views import CAMERA, FIELD, RESAMPLED, WHOLE
 from plant_models.data.sources import source_weights
 from plant_models.evaluation.calibration import NEVER, Calibration, Check
 from plant_models.evaluation.novelty import Atypicality, Mahalanobis, Measure, Shortfall, Unfamiliarity
@@ -22,20 +22,31 @@ Measures = dict[str, Unfamiliarity | Mahalanobis | Atypicality]
 
 LEAST_CONFIDENCE = 0.55
 # What a doubtful photo's confidence must reach: at least this, and enough for this share of such views to be right.
-DOUBTED_CONFIDENCE = 0.9
+DOUBTED_CONFIDENCE = 0.93
 _RIGHT_AMONG_VIEWS = 0.95
 # The shares of held-out photos or views that lie within each limit.
-_OWN_CROP, _FAMILIAR, _TYPICAL = 0.975, 0.9, 0.95
+_OWN_CROP, _TYPICAL = 0.975, 0.95
 # Wider, where no confidence overrules them.
 _FAMILIAR_IF_FINAL, _TYPICAL_IF_FINAL = 0.975, 0.99
-# Of the field views. To a small network, the oddest of them are as strange as another crop is.
-_THIS_CROP, _THIS_CROP_IF_WHITENED = 0.95, 0.85
 # Few prototypes describe the crop, where many would describe the very photos.
 _PROTOTYPES_A_CLASS, _FEWEST_PROTOTYPES = 8, 32
 # Keeps directions in which the training photos hardly vary from ruling the distance.
 _SHRINKAGE = 0.05
 _ENOUGH_ROWS, _DIRECTIONS = 2000, 64
 _ONE = np.ones((), np.float32)
+
+
+class _Reach(NamedTuple):
+    """How far a distance between features can be trusted."""
+
+    familiar: float  # the share of held-out photos and camera views that need no high confidence
+    this_crop: float  # the share of field views that count as this crop
+    beyond_views: float  # widens that limit, since a real field is stranger than a drawn one
+
+
+# To a small network, the oddest camera views are as strange as another season is, and the oddest field views as
+# another crop.
+_REACH = {Unfamiliarity: _Reach(0.9, 0.95, 1.1), Mahalanobis: _Reach(0.75, 0.85, 1)}
 
 
 @dataclass(frozen=True)
@@ -66,7 +77,7 @@ class Scored:
     @property
     def same_scene(self) -> "Scored":
         """The photos, and what another camera would have made of them."""
-        return self.only("", CAMERA)
+        return self.only("", CAMERA, RESAMPLED)
 
     def only(self, *views: str) -> "Scored":
         kept = self.rows["view"].isin(views).to_numpy()
@@ -104,31 +115,29 @@ def fit_calibration(
     task = task.fitted(photos.labels, task.probabilities(photos.outputs["logits"] / temperature))
     # Only a model that has learnt to ignore a new scene has a confidence that means anything in one.
     doubted = _doubted_confidence(task, views, temperature) if trained_on_views else NEVER
-    familiar, typical = (_FAMILIAR_IF_FINAL, _TYPICAL_IF_FINAL) if doubted == NEVER else (_FAMILIAR, _TYPICAL)
+    reach = _REACH[type(measures[reasons.NEW_CONDITIONS])]
+    familiar, typical = (_FAMILIAR_IF_FINAL, _TYPICAL_IF_FINAL) if doubted == NEVER else (reach.familiar, _TYPICAL)
     # A handful of validation photos must not set a final limit that the training photos themselves would fail.
     typical_of = (held_out.same_scene, trained) if doubted == NEVER else (held_out.same_scene,)
 
-    def check(
-        reason: str,
-        share: float,
-        sets: Sequence[Scored],
-    ) -> Check:
+    def check(reason: str, share: float, sets: Sequence[Scored]) -> Check:
         return Check(reason, replace(measures[reason], limit=_limit(reason, share, sets)), doubted)
 
     checks = (
         *(() if blurred_quality is None else _quality_checks(trained.outputs["quality"], blurred_quality)),
-        Check(reasons.NOT_THIS_CROP, _crop_measure(measures, held_out)),
+        Check(reasons.NOT_THIS_CROP, _crop_measure(measures, held_out, reach)),
         check(reasons.NEW_CONDITIONS, familiar, (held_out.same_scene,)),
         check(reasons.UNKNOWN_DISEASE, typical, typical_of),
     )
     return Calibration(task, temperature, LEAST_CONFIDENCE, checks)
 
 
-def _crop_measure(measures: Measures, held_out: Scored) -> Measure:
+def _crop_measure(measures: Measures, held_out: Scored, reach: _Reach) -> Measure:
     reason = reasons.NOT_THIS_CROP
-    share = _THIS_CROP_IF_WHITENED if isinstance(measures[reason], Mahalanobis) else _THIS_CROP
-    limits = _limit(reason, share, [held_out.only(FIELD, WHOLE)]), _limit(reason, _OWN_CROP, [held_out.same_scene])
-    return replace(measures[reason], limit=np.maximum(*limits))
+    views = _limit(reason, reach.this_crop, [held_out.only(FIELD, WHOLE)])
+    return replace(
+        measures[reason], limit=reach.beyond_views * np.maximum(views, _limit(reason, _OWN_CROP, [held_out.same_scene]))
+    )
 
 
 def stored_distances(calibration: Calibration) -> Calibration:

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 import pandas as pd
 
-from plant_models.data.cached_views import FIELD, Views
+from plant_models.data.cached_views import FIELD, RESAMPLED, Views
 from plant_models.data.dataset import Dataset
 from plant_models.data.quality import photo_quality
 from plant_models.deploy.keras_runtime import keras_network
@@ -21,6 +21,7 @@ from plant_models.workflows.scoring import Judged, infer
 
 # For a model that was not trained on views.
 _TRAINING_VIEWS = 240
+_RESAMPLED_VIEWS = 120
 _BLURRED_PHOTOS = 50
 _BLUR = 0.01  # a Gaussian's deviation, as a share of the side
 
@@ -52,8 +53,11 @@ def known_rows(
     run: Run, dataset: Dataset, train: pd.DataFrame, unlabelled: Dataset | None
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The training photos, and what else shows the crop: views of them, and any unlabelled photos."""
-    views, count = Views.for_run(dataset, run), run.settings.views or _TRAINING_VIEWS
-    altered = [views.for_training(own, count) for _, own in train.groupby("source")]
+    plans = [(Views.for_run(dataset, run), run.settings.views or _TRAINING_VIEWS)]
+    if run.spec.ood_metric != "cosine":
+        # A whitened distance takes any change that it has not met for a new scene, even a resize filter.
+        plans.append((Views(dataset, (RESAMPLED,)), _RESAMPLED_VIEWS))
+    altered = [views.for_training(own, count) for views, count in plans for _, own in train.groupby("source")]
     return train, pd.concat([*altered, *([unlabelled.table.assign(view=FIELD)] if unlabelled else [])])
 
 
