@@ -20,6 +20,9 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
 # Large tensors' memory is then used again. Fresh pages from the system can cost a light step more than its arithmetic.
 os.environ.setdefault("TF_CPU_ALLOCATOR_USE_BFC", "true")
+if platform.machine() in ("x86_64", "AMD64"):
+    # TensorFlow leaves oneDNN off on a processor with AVX2 alone, where it saves our networks a quarter of their time.
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 # TensorFlow prints its first lines before it reads the log level.
 with held_output():
     import keras
