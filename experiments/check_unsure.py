@@ -1,6 +1,6 @@
 """What `unsure` does with harmless changes to a photo, and with a disease that the model never learned.
 
-    make check-unsure [DATASET=sugarcane] [ARGS="--model dinov2 --photos 100 --no-left-out"]
+    make check-unsure [DATASET=sugarcane] [ARGS="--model dinov2 --photos 200 --no-left-out"]
 
 Leaving each disease out trains a run for each. `make compare-sources` covers other sources, crops and no leaf.
 """
@@ -19,7 +19,7 @@ from PIL import Image, ImageEnhance, ImageOps
 import plant_models
 from data_prep.catalogue import DataFolder, source_named
 from experiments.compare_sources import answers_to
-from experiments.study import RESULTS
+from experiments.study import RESULTS, keep_rows
 from plant_models import Predictor, Run, cli
 from plant_models.class_roles import healthy_classes
 from plant_models.cli_options import given, with_settings
@@ -28,7 +28,6 @@ from plant_models.data.photos import read_photo
 from plant_models.data.preprocessing import prepare
 from plant_models.data.sources import Source
 from plant_models.data.stream import Photo
-from plant_models.files import write_table
 from plant_models.runs import folder_suffix, model_slug
 from plant_models.settings import SAMPLE
 from plant_models.workflows.stored import own_photos
@@ -96,18 +95,18 @@ def check(
     dataset: str = "sugarcane",
     data: DataFolder = None,
     model: str = "dinov2",
-    photos: Annotated[int, typer.Option(help="The test photos to change.")] = 200,
+    photos: Annotated[int, typer.Option(help="The test photos to change, or 0.")] = 100,
     left_out: Annotated[bool, typer.Option(help="Leave each disease out of training in turn.")] = True,
     **options: Any,
 ) -> None:
     source, settings = source_named(dataset, data), given(options)
     name = f"{model_slug(model)}-{source.name}{folder_suffix(sorted(settings.items()))}"
     run = plant_models.train(source, model, figures=False, **settings)
-    rows = list(harmless_changes(run, photos))
+    rows = list(harmless_changes(run, photos)) if photos else []
     rows += left_out_diseases(source, run, Path("runs") / f"check-unsure-{name}", settings) if left_out else []
     table = pd.DataFrame(rows)
     if dataset != SAMPLE:
-        write_table(RESULTS / f"check-unsure-{name}.csv", table)
+        keep_rows(RESULTS / "check-unsure.csv", table.assign(run=name), ["run", "test"])
     print(table.to_string(index=False, float_format="{:.1%}".format, na_rep=""))
 
 

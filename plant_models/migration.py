@@ -88,6 +88,7 @@ def _calibration(folder: Path) -> dict[str, Any]:
             return {}
         rule: dict[str, Any] = {f"0/{name}": array for name, array in stored.items() if name != "temperature"}
         rule |= {
+            "0/powers": np.ones_like(stored["mean"]),
             "temperature": stored["temperature"],
             "least_confidence": 0.6,
             "checks": [(reasons.NEW_CONDITIONS, "Mahalanobis", "2.0")],

@@ -103,11 +103,26 @@ def test_the_distance_is_the_cosine_distance_to_the_nearest_prototype(calibratio
 def test_or_mahalanobiss_to_the_nearest_class():
     known, (outputs, _) = with_views(0), scored(5, 30)
     measure = calibrated(known, with_views(2), None, "mahalanobis", True).checks[0].measure
-    features, classes = known.outputs["features"], known.labels.astype(int)
+
+    def rooted(features):
+        """Only the first feature is never negative."""
+        return np.column_stack([np.sqrt(features[:, 0]), features[:, 1:]])
+
+    features, classes = rooted(known.outputs["features"]), known.labels.astype(int)
     centres = np.stack([features[classes == index].mean(axis=0) for index in range(3)])
     covariance = np.cov((features - centres[classes]).T, bias=True) + 0.05 * np.diag(measure.deviation**2)
-    expected = cdist(outputs["features"], centres, "mahalanobis", VI=np.linalg.inv(covariance)).min(axis=1) ** 2
+    expected = cdist(rooted(outputs["features"]), centres, "mahalanobis", VI=np.linalg.inv(covariance)).min(axis=1) ** 2
     np.testing.assert_allclose(measure(outputs) * measure.limit, expected, atol=1e-3)
+
+
+def test_what_a_resize_filter_changes_is_no_new_scene_once_resampled_views_show_it():
+    def unsure_share(kind):
+        known = with_views(0)
+        known.rows["view"] = known.rows["view"].replace("field", kind)
+        calibration = calibrated(known, with_views(2), None, "mahalanobis", False)
+        return calibration.postprocess(scored(5, shift=1)[0])["unsure"].mean()
+
+    assert unsure_share("resampled") < 0.05 < 0.95 < unsure_share("field")
 
 
 @pytest.mark.parametrize(

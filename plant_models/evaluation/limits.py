@@ -14,7 +14,7 @@ from plant_models import reasons
 from plant_models.data.cached_views import CAMERA, FIELD, RESAMPLED, WHOLE
 from plant_models.data.sources import source_weights
 from plant_models.evaluation.calibration import NEVER, Calibration, Check
-from plant_models.evaluation.novelty import Atypicality, Mahalanobis, Measure, Shortfall, Unfamiliarity
+from plant_models.evaluation.novelty import Atypicality, Mahalanobis, Shortfall, Unfamiliarity, raised
 from plant_models.tasks import Task
 
 # By the reason that each can give.
@@ -27,7 +27,7 @@ _RIGHT_AMONG_VIEWS = 0.95
 # The shares of held-out photos or views that lie within each limit.
 _OWN_CROP, _TYPICAL = 0.975, 0.95
 # Wider, where no confidence overrules them.
-_FAMILIAR_IF_FINAL, _TYPICAL_IF_FINAL = 0.975, 0.99
+_FAMILIAR_IF_FINAL, _CAMERAS_IF_FINAL, _TYPICAL_IF_FINAL = 0.975, 0.9, 0.99
 # Few prototypes describe the crop, where many would describe the very photos.
 _PROTOTYPES_A_CLASS, _FEWEST_PROTOTYPES = 8, 32
 # Keeps directions in which the training photos hardly vary from ruling the distance.
@@ -115,29 +115,31 @@ def fit_calibration(
     task = task.fitted(photos.labels, task.probabilities(photos.outputs["logits"] / temperature))
     # Only a model that has learnt to ignore a new scene has a confidence that means anything in one.
     doubted = _doubted_confidence(task, views, temperature) if trained_on_views else NEVER
-    reach = _REACH[type(measures[reasons.NEW_CONDITIONS])]
-    familiar, typical = (_FAMILIAR_IF_FINAL, _TYPICAL_IF_FINAL) if doubted == NEVER else (reach.familiar, _TYPICAL)
-    # A handful of validation photos must not set a final limit that the training photos themselves would fail.
-    typical_of = (held_out.same_scene, trained) if doubted == NEVER else (held_out.same_scene,)
+    reach, final = _REACH[type(measures[reasons.NEW_CONDITIONS])], doubted == NEVER
+    own, scene, crop, disease = (
+        held_out.same_scene,
+        reasons.NEW_CONDITIONS,
+        reasons.NOT_THIS_CROP,
+        reasons.UNKNOWN_DISEASE,
+    )
+    this_crop = reach.beyond_views * max(_limit(crop, reach.this_crop, views), _limit(crop, _OWN_CROP, own))
+    if final:
+        familiar = max(_limit(scene, _FAMILIAR_IF_FINAL, photos), _limit(scene, _CAMERAS_IF_FINAL, own))
+        # A handful of validation photos must not set a final limit that the training photos themselves would fail.
+        typical = max(_limit(disease, _TYPICAL_IF_FINAL, each) for each in (own, trained))
+    else:
+        familiar, typical = _limit(scene, reach.familiar, own), _limit(disease, _TYPICAL, own)
 
-    def check(reason: str, share: float, sets: Sequence[Scored]) -> Check:
-        return Check(reason, replace(measures[reason], limit=_limit(reason, share, sets)), doubted)
+    def check(reason: str, limit: float, overruled_at: float) -> Check:
+        return Check(reason, replace(measures[reason], limit=np.asarray(limit, np.float32)), overruled_at)
 
     checks = (
         *(() if blurred_quality is None else _quality_checks(trained.outputs["quality"], blurred_quality)),
-        Check(reasons.NOT_THIS_CROP, _crop_measure(measures, held_out, reach)),
-        check(reasons.NEW_CONDITIONS, familiar, (held_out.same_scene,)),
-        check(reasons.UNKNOWN_DISEASE, typical, typical_of),
+        check(crop, this_crop, NEVER),
+        check(scene, familiar, doubted),
+        check(disease, typical, doubted),
     )
     return Calibration(task, temperature, LEAST_CONFIDENCE, checks)
-
-
-def _crop_measure(measures: Measures, held_out: Scored, reach: _Reach) -> Measure:
-    reason = reasons.NOT_THIS_CROP
-    views = _limit(reason, reach.this_crop, [held_out.only(FIELD, WHOLE)])
-    return replace(
-        measures[reason], limit=reach.beyond_views * np.maximum(views, _limit(reason, _OWN_CROP, [held_out.same_scene]))
-    )
 
 
 def stored_distances(calibration: Calibration) -> Calibration:
@@ -190,7 +192,9 @@ def _unfamiliarity(known: Scored) -> Unfamiliarity:
 
 
 def _mahalanobis(known: Scored) -> Mahalanobis:
-    features = known.outputs["features"].astype(np.float64)
+    # The mean of a ReLU has a long tail, which grows with the light. Its root is nearer to a normal distribution.
+    powers = np.where(known.outputs["features"].min(axis=0) >= 0, 0.5, 1)
+    features = raised(known.outputs["features"].astype(np.float64), powers)
     mean, deviation = features.mean(axis=0), features.std(axis=0)
     deviation += 0.05 * deviation.mean() + 1e-6
     features = (features - mean) / deviation
@@ -198,7 +202,7 @@ def _mahalanobis(known: Scored) -> Mahalanobis:
     centres = np.stack([features[classes == index].mean(axis=0) for index in range(classes.max() + 1)])
     whitening = _whitening(features - centres[classes], _SHRINKAGE)
     return Mahalanobis(
-        *(np.asarray(each, np.float32) for each in (mean, deviation, whitening, (centres @ whitening).T, 1))
+        *(np.asarray(each, np.float32) for each in (powers, mean, deviation, whitening, (centres @ whitening).T, 1))
     )
 
 
@@ -233,10 +237,8 @@ def _unit(rows: np.ndarray) -> np.ndarray:
     return rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-12)
 
 
-def _limit(reason: str, share: float, sets: Sequence[Scored]) -> np.ndarray:
+def _limit(reason: str, share: float, scored: Scored) -> float:
     """The least that `share` of each source's photos, and of each kind of their views, lies within."""
-    parts = (
-        each.outputs[reason][rows] for each in sets for rows in each.rows.groupby(["source", "view"]).indices.values()
-    )
+    parts = (scored.outputs[reason][rows] for rows in scored.rows.groupby(["source", "view"]).indices.values())
     # A new photo exceeds the k-th of n distances with a chance of 1 - k / (n + 1).
-    return np.asarray(max(1e-6, *(np.quantile(own, share, method="weibull") for own in parts)), np.float32)
+    return float(max(1e-6, *(np.quantile(own, share, method="weibull") for own in parts)))

@@ -58,6 +58,7 @@ class Atypicality:
 class Mahalanobis:
     """The squared distance to the nearest class (Lee et al., 2018), on pooled features."""
 
+    powers: np.ndarray  # each feature is first raised to its own
     mean: np.ndarray
     deviation: np.ndarray
     whitening: np.ndarray
@@ -65,9 +66,16 @@ class Mahalanobis:
     limit: np.ndarray
 
     def __call__(self, outputs: Any, ops: Any = np) -> Any:
-        whitened = _product((outputs["features"] - self.mean) / self.deviation, self.whitening, ops)
+        whitened = _product(
+            (raised(outputs["features"], self.powers) - self.mean) / self.deviation, self.whitening, ops
+        )
         nearest = ops.min((self.centres**2).sum(axis=0) - 2 * _product(whitened, self.centres, ops), axis=-1)
         return (ops.sum(whitened * whitened, axis=-1) + nearest) / self.limit
+
+
+def raised(features: Any, powers: np.ndarray) -> Any:
+    """Keeps each sign, with operations that old LiteRT runtimes have too."""
+    return features * (features * features + 1e-12) ** ((powers - 1) / 2)
 
 
 def _cosines(rows: Any, prototypes: np.ndarray, ops: Any) -> Any:
