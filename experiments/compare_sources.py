@@ -46,6 +46,7 @@ def compare(
     model: Annotated[str, typer.Option(help="Models between commas.")] = "dinov2,plantxvit-lite,plantxvit",
     pair: Annotated[list[str] | None, typer.Option(metavar="FIRST=SECOND", help="Two sources of your own.")] = None,
     only: Annotated[str | None, typer.Option(help="Some of the six pairs, between commas.")] = None,
+    further: Annotated[bool, typer.Option(help="Test the six pairs' runs on five more pairs instead.")] = False,
     choosing: Annotated[bool, typer.Option(help="Score the half that is for choosing settings.")] = False,
     rivals: Rivals = None,
     rival_seconds: Annotated[float, typer.Option(help="The fine-tune's training time on each pair.")] = 600,
@@ -54,18 +55,19 @@ def compare(
     data, settings = data or DEFAULT_FOLDER, given(options)
     own = [(read_source(first), read_source(second)) for first, second in key_values(pair, "--pair FIRST=SECOND")]
     pairs = [Pair(f"{first.name}-to-{second.name}", first, second) for first, second in own]
-    pairs = pairs or list(standard_pairs(data, only))
+    pairs = pairs or list(standard_pairs(data, only, further))
     if not pairs:
         raise PlantModelsError(f"{data} holds none of the six pairs. Name two sources with --pair FIRST=SECOND.")
     folder = _folder(settings)
-    file = (folder if own or choosing else RESULTS) / f"{folder.name}{'-choosing' if choosing else ''}.csv"
+    part = f"{'-further' if further else ''}{'-choosing' if choosing else ''}"
+    file = (folder if own or choosing else RESULTS) / f"{folder.name}{part}.csv"
     for each in pairs:
         for number, name in enumerate(model.split(",")):
             run = trained_on(each, name, **settings)
             second = second_source(each, run, choosing)
             rows = list(_our_rows(each, run, second, data / "elsewhere/foreign"))
             if rivals and number == 0:
-                result = folder / each.name / f"timm{'-choosing' if choosing else ''}_seconds-{rival_seconds:g}.npz"
+                result = folder / each.name / f"timm{part}_seconds-{rival_seconds:g}.npz"
                 probabilities = finetune_timm(rivals, each.first, run, rival_seconds, result, second)["probabilities"]
                 rows.append({"model": RIVAL} | scores_on(run, second, probabilities))
             keep_rows(file, pd.DataFrame(rows).assign(pair=each.name), ["model", "pair"])
@@ -84,7 +86,7 @@ def summary(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def trained_on(pair: Pair, model: str, **settings: Any) -> Run:
-    out = _folder(settings) / pair.name / model_slug(model)
+    out = _folder(settings) / pair.name.partition("/")[0] / model_slug(model)
     return plant_models.train(pair.first, model, out, figures=False, **settings)
 
 

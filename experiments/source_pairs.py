@@ -14,13 +14,16 @@ _APPLE = {"Apple___healthy": "healthy", "Apple___Cedar_apple_rust": "rust", "App
 
 @dataclass(frozen=True)
 class Pair:
-    name: str
+    name: str  # pairs that agree up to a slash share their runs
     first: Source
     second: Source
 
 
-def standard_pairs(data: Path, only: str | None = None) -> Iterator[Pair]:
-    """Those of the six that are in `data`, and that `only` names. docs/results.md says where each comes from."""
+def standard_pairs(data: Path, only: str | None = None, further: bool = False) -> Iterator[Pair]:
+    """Those of the six that are in `data`, and that `only` names. docs/results.md says where each comes from.
+
+    The `further` pairs test the same runs on yet other sources.
+    """
 
     def named(name: str, classes: dict[str, str] | None = None) -> Callable[[], Source]:
         return lambda: _only(source_named(name, data), classes) if classes else source_named(name, data)
@@ -33,15 +36,24 @@ def standard_pairs(data: Path, only: str | None = None) -> Iterator[Pair]:
 
         return read
 
-    earlier_season = named("apple", {name: name for name in _APPLE.values()})
+    unchanged, as_plantvillage = {name: name for name in _APPLE.values()}, {ours: its for its, ours in _APPLE.items()}
     pairs = {
-        "season": (named("apple2021"), earlier_season),
-        "apple": (named("plantvillage", _APPLE), earlier_season),
+        "season": (named("apple2021"), named("apple", unchanged)),
+        "apple": (named("plantvillage", _APPLE), named("apple", unchanged)),
         "potato": (named("potato"), elsewhere("potato")),
         "maize": (named("maize"), elsewhere("maize")),
         "sugarcane": (named("sugarcane"), elsewhere("sugarcane")),
         "plantdoc": (named("plantvillage"), elsewhere("plantvillage")),
     }
+    if further:
+        seconds = {
+            "season/plantvillage": named("plantvillage", _APPLE),
+            "apple/apple2021": named("apple2021", unchanged),
+            "plantdoc/apple": named("apple", as_plantvillage),
+            "plantdoc/apple2021": named("apple2021", as_plantvillage),
+            "plantdoc/potato": elsewhere("potato"),
+        }
+        pairs = {name: (pairs[name.partition("/")[0]][0], second) for name, second in seconds.items()}
     for name, (first, second) in pairs.items():
         if only and name not in only.split(","):
             continue

@@ -228,6 +228,7 @@ def score_heatmaps(
     run: RunFolder,
     out: Annotated[Path, Option(help="The folder for the tables and plots.")],
     method: Annotated[str, Option(help="Methods between commas, lrp, or all.")] = "all",
+    data: Annotated[Path | None, Option(help="Other labelled photos, in place of the run's test photos.")] = None,
     masks: Annotated[Path | None, Option(help="A folder of lesion masks, each named as its photo.")] = None,
     limit: Annotated[int, Option(help="The test photos to score.")] = 100,
     skip: Annotated[int, Option(help="Test photos to pass over first.")] = 0,
@@ -237,7 +238,9 @@ def score_heatmaps(
     device: DeviceName = None,
 ) -> None:
     """Measure the explanation methods against each other and against controls."""
-    table = api.score_heatmaps(run, out, method, masks=masks, limit=limit, skip=skip, slow_limit=slow_limit, seed=seed)
+    table = api.score_heatmaps(
+        run, out, method, data=data, masks=masks, limit=limit, skip=skip, slow_limit=slow_limit, seed=seed
+    )
     print(table.select_dtypes("number").to_string(float_format="{:.2f}".format, index_names=False))
 
 

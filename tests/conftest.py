@@ -76,6 +76,7 @@ def less_work():
     with (
         patch("plant_models.workflows.split_plan.SMALL_CLASS", 0),
         patch("plant_models.workflows.calibrating._TRAINING_VIEWS", 24),
+        patch("plant_models.workflows.calibrating._RESAMPLED_VIEWS", 8),
     ):
         yield
 

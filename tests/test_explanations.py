@@ -232,3 +232,5 @@ def test_score_heatmaps_sets_methods_beside_controls(run, leaves, tmp_path):
     first, rest = photos("first", limit=2), photos("rest", skip=2)
     assert len(first) == 2 and not first & rest
     assert len(first | rest) == len(run.table("split").query("split == 'test' and label != 'healthy'"))
+    # Given as other data, the photos that the run learned from are left out.
+    assert photos("other", data=shutil.copytree(leaves / "photos", tmp_path / "copy")) == first | rest

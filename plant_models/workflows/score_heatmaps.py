@@ -11,7 +11,9 @@ import pandas as pd
 
 from plant_models.console import log, track
 from plant_models.data.batches import collate
-from plant_models.data.sources import source_root
+from plant_models.data.dataset import prepare_dataset
+from plant_models.data.seen import seen_by
+from plant_models.data.sources import Data, read_source, source_root
 from plant_models.data.stream import prepared_photos
 from plant_models.errors import PlantModelsError
 from plant_models.evaluation.intervals import wilson_interval
@@ -38,6 +40,7 @@ def score_heatmaps(
     out: str | Path,
     method: str | Sequence[str] = "all",
     *,
+    data: Data | None = None,
     masks: str | Path | None = None,
     limit: int = 100,
     skip: int = 0,
@@ -50,6 +53,7 @@ def score_heatmaps(
         run: A run, or its folder.
         out: The folder for `scores.csv`, `per_photo.csv`, `curves.csv` and their plots.
         method: Method names, "lrp" or "all".
+        data: Other labelled photos to score in their place, less any copies of those that the run learned from.
         masks: A folder of lesion masks, each named as its photo. Only photos with lesions are then scored.
             A run on the sample uses the sample's masks.
         limit: How many photos to score. They come in a fixed order that depends on their names alone.
@@ -60,7 +64,7 @@ def score_heatmaps(
     run, out = open_run(run), Path(out)
     if limit < 1 or min(skip, slow_limit) < 0:
         raise PlantModelsError("--limit must be at least 1, and --skip and --slow-limit at least 0.")
-    if masks is None and run.data["location"] == SAMPLE:
+    if masks is None and data is None and run.data["location"] == SAMPLE:
         masks = source_root(SAMPLE).parent / "masks"
     if masks is None and slow_limit == 0:
         raise PlantModelsError("With no --masks and --slow-limit 0 there is nothing to measure.")
@@ -72,7 +76,7 @@ def score_heatmaps(
         explainers(model, methods),
         explainers(model, [name for name in methods if not explainer_class(name).slow]),
     )
-    chosen = _choose_photos(run, masks, skip, limit if masks else min(limit, slow_limit))
+    chosen = _choose_photos(run, data, masks, skip, limit if masks else min(limit, slow_limit))
     rows: dict[tuple[Path, str], dict[str, float]] = {}
     curves: dict[tuple[str, str], list[np.ndarray]] = defaultdict(list)
     first = []
@@ -113,11 +117,21 @@ def score_heatmaps(
     return summary
 
 
-def _choose_photos(run: Run, masks: str | Path | None, skip: int, limit: int) -> dict[Path, np.ndarray | None]:
-    root, table = own_photos(run, ("test",))
-    paths = sorted(
-        (root / path for path in table["path"]), key=lambda path: hashlib.sha256(path.stem.encode()).digest()
-    )
+def _unseen_photos(run: Run, data: Data | None) -> list[Path]:
+    if data is None:
+        root, table = own_photos(run, ("test",))
+    else:
+        dataset = prepare_dataset(read_source(data), run.preprocessing)
+        root, table = dataset.source.root, dataset.table[~seen_by(run, dataset)]
+        if table.empty:
+            raise PlantModelsError(f"{run.folder} learned from every photo of {data}. Give --data other photos.")
+    return [root / path for path in table["path"]]
+
+
+def _choose_photos(
+    run: Run, data: Data | None, masks: str | Path | None, skip: int, limit: int
+) -> dict[Path, np.ndarray | None]:
+    paths = sorted(_unseen_photos(run, data), key=lambda path: hashlib.sha256(path.stem.encode()).digest())
     found: dict[Path, np.ndarray | None] = dict.fromkeys(paths)
     if masks is not None:
         if not Path(masks).is_dir():
@@ -126,9 +140,8 @@ def _choose_photos(run: Run, masks: str | Path | None, skip: int, limit: int) ->
         lesions = ((path, read_mask(file)) for path, file in files.items())
         found = dict(islice(((path, mask) for path, mask in lesions if mask.any()), skip + limit))
         if not found:
-            raise PlantModelsError(
-                f"{masks} has no mask with a red or white lesion that is named as a test photo of {run.folder}."
-            )
+            photo = f"a photo of {data}" if data else f"a test photo of {run.folder}"
+            raise PlantModelsError(f"{masks} has no mask with a red or white lesion that is named as {photo}.")
     if len(found) <= skip:
         raise PlantModelsError(f"--skip {skip} leaves none of the {len(found)} photos.")
     return dict(list(found.items())[skip : skip + limit])
