@@ -94,7 +94,7 @@ def review(data: DataFolder = None, dataset: str = "coffee", draws: Draws = 5) -
         start = _drawn(pool, 5, draw)
         first = plant_models.train(_source(pool, start), "dinov2", FOLDER / f"review-{dataset}-{draw}", figures=False)
         rest = pool.subset(~pool.table["group"].isin(start["group"]))
-        answers = answers_to(first, rest)
+        answers = answers_to(first, rest, first.settings.precision)
         guesses = pd.DataFrame(answers["probabilities"], columns=first.task.probability_columns).assign(
             label=first.task.decode(answers["probabilities"]), reason=[REASONS[place] for place in answers["reason"]]
         )

@@ -80,7 +80,7 @@ def left_out_diseases(source: Source, whole: Run, folder: Path, settings: dict[s
         )
         out = folder / f"without-{model_slug(disease)}"
         run = plant_models.train(known, whole.settings.model, out, figures=False, **settings)
-        answers = answers_to(run, prepare_dataset(unknown, run.preprocessing))
+        answers = answers_to(run, prepare_dataset(unknown, run.preprocessing), run.settings.precision)
         passed = np.isin(run.task.decode(answers["probabilities"]), healthy) & ~answers["unsure"]
         yield {
             "test": f"without {disease}",

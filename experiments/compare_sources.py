@@ -90,8 +90,9 @@ def trained_on(pair: Pair, model: str, **settings: Any) -> Run:
     return plant_models.train(pair.first, model, out, figures=False, **settings)
 
 
-def answers_to(run: Run, photos: Dataset) -> Answers:
-    outputs = scorer(run, plant_models.load_model(run))(photos, photos.table["digest"], "float32")
+def answers_to(run: Run, photos: Dataset, precision: str = "float32") -> Answers:
+    """`precision` is that of any frozen features. Those of a run's own source are mostly cached in its training's."""
+    outputs = scorer(run, plant_models.load_model(run))(photos, photos.table["digest"], precision)
     return Calibration.of(run).postprocess(outputs)
 
 
