@@ -14,7 +14,7 @@ OPTIONS = $(if $(DATA),--data "$(DATA)") $(ARGS)
 STUDY_OPTIONS = $(if $(DATASET),--dataset "$(DATASET)") $(OPTIONS)
 STUDIES := compare-optimizers compare-patch-sizes compare-segments compare-models compare-graph-models \
 	compare-explanations compare-figures compare-lite ablate-cbam ablate-edges check-unsure check-labels check-kills check-scale
-OWN_DATA_STUDIES := compare-sources compare-tiles compare-tasks compare-severity check-seasons check-incidence
+OWN_DATA_STUDIES := compare-papers compare-sources compare-tiles compare-tasks compare-severity check-seasons check-incidence
 
 .PHONY: help install test lint benchmark benchmark-long measure-gpu $(STUDIES) $(OWN_DATA_STUDIES) FORCE
 .DEFAULT_GOAL := help

@@ -7,7 +7,6 @@
 A model adapts on the choosing half of a second source, and is scored on the half that `compare-sources` reports.
 """
 
-import time
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -36,6 +35,7 @@ Draws = Annotated[int, typer.Option(help="How often to draw the photos anew.")]
 Only = Annotated[str | None, typer.Option(help="Some of the six pairs, between commas.")]
 FOLDER = Path("runs/check-seasons")
 _TESTED_A_CLASS = 100
+_RIVAL_SECONDS = 60
 
 
 @app.command()
@@ -44,14 +44,14 @@ def few(data: DataFolder = None, only: str = "coffee,sugarcane,apple", draws: Dr
     for name in only.split(","):
         whole = _prepared(source_named(name, data), leaving_out="multiple_diseases")
         for draw in range(draws):
-            source, began = _source(whole, _drawn(whole, 15, draw)), time.process_time()
+            source = _source(whole, _drawn(whole, 15, draw))
             run = plant_models.train(source, "dinov2", FOLDER / f"few-{name}-{draw}", figures=False)
-            own = {"out_of_fold_recall": run.metrics.loc["test", "recall"], "cpu_seconds": time.process_time() - began}
+            own = {"out_of_fold_recall": run.metrics.loc["test", "recall"]}
             tested = _others(whole, run)
-            rows = [{"model": "dinov2"} | _answered(run, tested) | own]
+            rows = [{"model": "dinov2"} | _answered(run, tested, run.settings.precision) | own]
             if rivals:
-                seconds = max(own["cpu_seconds"], 60)
-                theirs = finetune_timm(rivals, source, run, seconds, run.folder.with_suffix(".timm.npz"), tested)
+                result = run.folder.with_suffix(".timm.npz")
+                theirs = finetune_timm(rivals, source, run, _RIVAL_SECONDS, result, tested)
                 rows.append({"model": RIVAL} | scores_on(run, tested, theirs["probabilities"]))
             _keep("few", pd.DataFrame(rows).assign(data=name, draw=draw))
 
@@ -102,7 +102,8 @@ def review(data: DataFolder = None, dataset: str = "coffee", draws: Draws = 5) -
         for name, order in orders.items():
             source = _source(pool, pd.concat([start, rest.table.loc[order.index[:30]]]))
             run = plant_models.train(source, "dinov2", f"{first.folder}-{name}", figures=False)
-            _keep("review", pd.DataFrame([{"model": name, "data": dataset, "draw": draw} | _answered(run, tested)]))
+            row = {"model": name, "data": dataset, "draw": draw} | _answered(run, tested, run.settings.precision)
+            _keep("review", pd.DataFrame([row]))
 
 
 def _adapt(name: str, data: Path | None, only: str | None, model: str) -> None:
@@ -137,8 +138,8 @@ def _others(whole: Dataset, run: Run) -> Dataset:
     return whole.subset(whole.table.index.isin(unseen.groupby("label").head(_TESTED_A_CLASS).index))
 
 
-def _answered(run: Run, tested: Dataset) -> dict[str, float]:
-    answers = answers_to(run, tested)
+def _answered(run: Run, tested: Dataset, precision: str = "float32") -> dict[str, float]:
+    answers = answers_to(run, tested, precision)
     return scores_on(run, tested, answers["probabilities"], answers["unsure"])
 
 

@@ -21,9 +21,10 @@ from plant_models.tasks import Task
 Measures = dict[str, Unfamiliarity | Mahalanobis | Atypicality]
 
 LEAST_CONFIDENCE = 0.55
-# What a doubtful photo's confidence must reach: at least this, and enough for this share of such views to be right.
-DOUBTED_CONFIDENCE = 0.93
+# A doubtful photo's confidence must be enough for this share of such views to be right.
 _RIGHT_AMONG_VIEWS = 0.95
+# Signs that fit no class foretell an error far better than a new scene does.
+_CONFIDENCE_FOR_ODD_SIGNS = 0.98
 # The shares of held-out photos or views that lie within each limit.
 _OWN_CROP, _TYPICAL = 0.975, 0.95
 # Wider, where no confidence overrules them.
@@ -42,11 +43,12 @@ class _Reach(NamedTuple):
     familiar: float  # the share of held-out photos and camera views that need no high confidence
     this_crop: float  # the share of field views that count as this crop
     beyond_views: float  # widens that limit, since a real field is stranger than a drawn one
+    confidence: float  # the least that overrules a new scene
 
 
 # To a small network, the oddest camera views are as strange as another season is, and the oddest field views as
 # another crop.
-_REACH = {Unfamiliarity: _Reach(0.9, 0.95, 1.1), Mahalanobis: _Reach(0.75, 0.85, 1)}
+_REACH = {Unfamiliarity: _Reach(0.9, 0.95, 1.1, 0.87), Mahalanobis: _Reach(0.75, 0.85, 1, 0.93)}
 
 
 @dataclass(frozen=True)
@@ -113,9 +115,9 @@ def fit_calibration(
     trained, photos, views = known.photos, held_out.photos, held_out.only(FIELD, WHOLE)
     temperature = fit_temperature(task, photos.outputs["logits"], photos.labels, source_weights(photos.rows["source"]))
     task = task.fitted(photos.labels, task.probabilities(photos.outputs["logits"] / temperature))
+    reach = _REACH[type(measures[reasons.NEW_CONDITIONS])]
     # Only a model that has learnt to ignore a new scene has a confidence that means anything in one.
-    doubted = _doubted_confidence(task, views, temperature) if trained_on_views else NEVER
-    reach, final = _REACH[type(measures[reasons.NEW_CONDITIONS])], doubted == NEVER
+    doubted = _doubted_confidence(task, views, temperature, reach.confidence) if trained_on_views else NEVER
     own, scene, crop, disease = (
         held_out.same_scene,
         reasons.NEW_CONDITIONS,
@@ -123,7 +125,7 @@ def fit_calibration(
         reasons.UNKNOWN_DISEASE,
     )
     this_crop = reach.beyond_views * max(_limit(crop, reach.this_crop, views), _limit(crop, _OWN_CROP, own))
-    if final:
+    if doubted == NEVER:
         familiar = max(_limit(scene, _FAMILIAR_IF_FINAL, photos), _limit(scene, _CAMERAS_IF_FINAL, own))
         # A handful of validation photos must not set a final limit that the training photos themselves would fail.
         typical = max(_limit(disease, _TYPICAL_IF_FINAL, each) for each in (own, trained))
@@ -137,7 +139,7 @@ def fit_calibration(
         *(() if blurred_quality is None else _quality_checks(trained.outputs["quality"], blurred_quality)),
         check(crop, this_crop, NEVER),
         check(scene, familiar, doubted),
-        check(disease, typical, doubted),
+        check(disease, typical, max(doubted, _CONFIDENCE_FOR_ODD_SIGNS)),
     )
     return Calibration(task, temperature, LEAST_CONFIDENCE, checks)
 
@@ -169,11 +171,11 @@ def fit_temperature(task: Task, logits: np.ndarray, labels: np.ndarray, weights:
     return float(np.exp(minimize_scalar(loss, bounds=(near - 0.5, near + 0.5)).x))
 
 
-def _doubted_confidence(task: Task, views: Scored, temperature: float) -> float:
+def _doubted_confidence(task: Task, views: Scored, temperature: float, least: float) -> float:
     """A model that is confidently wrong on altered views never answers under new conditions."""
     probabilities = task.probabilities(views.outputs["logits"] / temperature)
     confidence, right = task.confidence(probabilities), task.correct(views.labels, probabilities)
-    for bar in (DOUBTED_CONFIDENCE, 0.95, 0.98, 0.99):
+    for bar in (least, 0.95, 0.98, 0.99):
         if (confidence >= bar).any() and right[confidence >= bar].mean() >= _RIGHT_AMONG_VIEWS:
             return bar
     return NEVER
