@@ -42,13 +42,13 @@ class _Reach(NamedTuple):
 
     familiar: float  # the share of held-out photos and camera views that need no high confidence
     this_crop: float  # the share of field views that count as this crop
-    beyond_views: float  # widens that limit, since a real field is stranger than a drawn one
+    beyond_views: float  # scales that limit: to DINOv2, a real field is stranger than a drawn one
     confidence: float  # the least that overrules a new scene
 
 
 # To a small network, the oddest camera views are as strange as another season is, and the oddest field views as
 # another crop.
-_REACH = {Unfamiliarity: _Reach(0.9, 0.95, 1.1, 0.87), Mahalanobis: _Reach(0.75, 0.85, 1, 0.93)}
+_REACH = {Unfamiliarity: _Reach(0.9, 0.95, 1.1, 0.87), Mahalanobis: _Reach(0.5, 0.85, 0.92, 0.93)}
 
 
 @dataclass(frozen=True)
