@@ -48,7 +48,7 @@ class _Reach(NamedTuple):
 
 # To a small network, the oddest camera views are as strange as another season is, and the oddest field views as
 # another crop.
-_REACH = {Unfamiliarity: _Reach(0.9, 0.95, 1.1, 0.87), Mahalanobis: _Reach(0.5, 0.85, 0.92, 0.93)}
+_REACH = {Unfamiliarity: _Reach(0.9, 0.95, 1.1, 0.87), Mahalanobis: _Reach(0.75, 0.85, 0.92, 0.93)}
 
 
 @dataclass(frozen=True)
