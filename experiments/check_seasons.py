@@ -11,6 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
+import numpy as np
 import pandas as pd
 import typer
 
@@ -95,10 +96,9 @@ def review(data: DataFolder = None, dataset: str = "coffee", draws: Draws = 5) -
         first = plant_models.train(_source(pool, start), "dinov2", FOLDER / f"review-{dataset}-{draw}", figures=False)
         rest = pool.subset(~pool.table["group"].isin(start["group"]))
         answers = answers_to(first, rest, first.settings.precision)
-        guesses = pd.DataFrame(answers["probabilities"], columns=first.task.probability_columns).assign(
-            label=first.task.decode(answers["probabilities"]), reason=[REASONS[place] for place in answers["reason"]]
-        )
-        orders = {"review": in_review_order(guesses, first.task), "random": guesses.sample(frac=1, random_state=draw)}
+        labels, reasons = first.task.decode(answers["probabilities"]), np.array(REASONS)[answers["reason"]]
+        guesses = pd.DataFrame({"label": labels, "reason": reasons})
+        orders = {"review": in_review_order(guesses), "random": guesses.sample(frac=1, random_state=draw)}
         for name, order in orders.items():
             source = _source(pool, pd.concat([start, rest.table.loc[order.index[:30]]]))
             run = plant_models.train(source, "dinov2", f"{first.folder}-{name}", figures=False)

@@ -28,7 +28,7 @@ def field(tmp_path):
     return write_photos(tmp_path / "field", [f"plot {number % 2}/leaf #{number // 2}.png" for number in range(12)])
 
 
-def test_photos_are_copied_by_guess_with_the_closest_calls_first(field, tmp_path):
+def test_photos_are_copied_by_guess_with_each_guess_in_turn(field, tmp_path):
     answers = plant_models.predict(MODEL, field, review=tmp_path / "review")
     by_content = {open(path, "rb").read(): row for path, row in answers.set_index("path").iterrows()}  # noqa: SIM115
     copies = sorted(tmp_path.glob("review/guesses/*/*.png"), key=lambda path: path.name)
@@ -36,7 +36,7 @@ def test_photos_are_copied_by_guess_with_the_closest_calls_first(field, tmp_path
     assert len(copies) == 12 and [copy.parent.name for copy in copies] == list(
         listed["label"].str.replace("<b>", "_b_")
     )
-    assert listed["label"][:2].nunique() == 2 and listed.groupby("label")["confidence"].is_monotonic_increasing.all()
+    assert listed["label"].nunique() == 2 and listed.groupby("label").cumcount().is_monotonic_increasing
     page = (tmp_path / "review/review.html").read_text()
     assert "<b>green" not in page and page.count("leaf%20%23") == 12
 

@@ -42,7 +42,7 @@ class Review:
         digests = pd.Series(file_digests(Path(), list(photos["path"])), photos.index)
         checked = list(photos_under(self.folder / CHECKED)) if (self.folder / CHECKED).is_dir() else []
         is_new = ~digests.isin(file_digests(Path(), list(map(str, checked)))) & ~digests.duplicated()
-        photos = in_review_order(photos[is_new], task)
+        photos = in_review_order(photos[is_new])
         numbers = [f"{number:0{len(str(len(photos)))}}" for number in range(1, len(photos) + 1)]
         files = [
             f"{GUESSES}/{folder_name(label)}/{number}_{Path(path).name[-100:]}"
@@ -65,10 +65,12 @@ class Review:
         )
 
 
-def in_review_order(answers: pd.DataFrame, task: Task) -> pd.DataFrame:
-    """The closest calls first, taking each guess in turn so that a rare class is not passed over."""
-    probabilities = np.sort(answers[task.probability_columns].to_numpy(), axis=1)
-    lead = answers["confidence"] if task.name == "multi-label" else probabilities[:, -1] - probabilities[:, -2]
-    keys = pd.DataFrame({"spoilt": answers["reason"].isin([reasons.TOO_DARK, reasons.TOO_BLURRED]), "lead": lead})
-    keys.insert(1, "turn", keys.groupby(["spoilt", answers["label"]])["lead"].rank(method="first"))
-    return answers.loc[keys.sort_values(list(keys), kind="stable").index]
+def in_review_order(answers: pd.DataFrame) -> pd.DataFrame:
+    """Shuffled, and taking each guess in turn so that a rare class is not passed over.
+
+    The closest calls first taught a model less than photos at random did.
+    """
+    shuffled = answers.sample(frac=1, random_state=0)
+    spoilt = shuffled["reason"].isin([reasons.TOO_DARK, reasons.TOO_BLURRED])
+    turn = shuffled.groupby([spoilt, "label"]).cumcount()
+    return shuffled.iloc[np.lexsort((turn, spoilt))]
