@@ -41,10 +41,9 @@ _SPECS: dict[str, dict[str, Any]] = {
     },
     "gcn": _GCN, "gat": _GAT, "gcn-gat": _GAT,
 }  # fmt: skip
-_SHAPES: dict[str, dict[str, Any]] = {
+_SHAPES = {
     "plantxvit": {"blocks": 4, "width": 16, "heads": 4},
     "plantxvit-lite": {"blocks": 2, "width": 64, "heads": 2},
-    **{model: {"head": "dense"} for model in ("gcn", "gat", "gcn-gat")},
 }
 
 

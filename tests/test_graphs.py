@@ -9,8 +9,7 @@ from skimage.graph import rag_mean_color
 from skimage.segmentation import slic
 
 from plant_models.architectures.graph_layers import GraphAttention, GraphConvolution, NormaliseAdjacency
-from plant_models.architectures.networks import architecture_of, inputs_for
-from plant_models.backend import keras
+from plant_models.architectures.networks import inputs_for
 from plant_models.data.batches import collate
 from plant_models.data.graphs import build_graph
 from plant_models.data.preprocessing import prepare
@@ -68,16 +67,6 @@ def test_node_order_and_padding_change_no_prediction(recipe):
     together = np.asarray(model(inputs_for(model, collate([small, permuted, large]))))
     np.testing.assert_allclose(together[:2], [alone, alone], atol=1e-4)
     assert np.abs(together[2] - alone).max() > 1e-3
-
-
-def test_a_logit_is_the_log_mean_exp_of_its_nodes_evidence_and_healthy_has_none():
-    settings = settings_for("gcn")
-    model = architecture_of("gcn").network(settings, 3, ["healthy", "rust", "scab"])
-    one = graph(0, 12, settings.node_features)
-    both = keras.Model(model.input, [model.output, model.get_layer("evidence").output])
-    logits, evidence = (np.asarray(each)[0] for each in both(inputs_for(model, collate([one]))))
-    np.testing.assert_allclose(logits, np.log(np.exp(evidence[: len(one["nodes"])]).mean(axis=0)), atol=1e-5)
-    assert not evidence[:, 0].any() and evidence[:, 1:].any()
 
 
 @pytest.mark.parametrize("segments", [1, 50])

@@ -53,16 +53,6 @@ class NodeMean(layers.Layer):
 
 
 @keras.saving.register_keras_serializable("plant_models")
-class NodeSoftMaximum(layers.Layer):
-    """The log of the mean of exp(score) over a graph's real nodes, which a few high scores rule."""
-
-    def call(self, inputs: list[Tensor]) -> Tensor:
-        scores, node_mask = inputs
-        real = ops.where(node_mask[..., None] > 0, scores, -1e9)
-        return ops.logsumexp(real, axis=1) - ops.log(ops.sum(node_mask, axis=1, keepdims=True))
-
-
-@keras.saving.register_keras_serializable("plant_models")
 class Standardise(layers.Layer):
     """Brings each feature to mean 0 and deviation 1, by statistics that `fit_to` takes from training photos."""
 

@@ -10,7 +10,6 @@ from plant_models.architectures.architecture import TUNED, Architecture
 from plant_models.architectures.cbam import cbam
 from plant_models.architectures.layers import Tensor, logits_of, scale_pixels
 from plant_models.architectures.pretrained import timm_backbone
-from plant_models.errors import PlantModelsError
 from plant_models.settings import Settings
 from plant_models.spec import EMBEDDING_LAYER, ModelSpec, Pretrained
 
@@ -36,8 +35,6 @@ def vgg16(
     class_count: int, image_size: int = 224, head: str = "dense", l2: float = 1e-4, gated: bool = False
 ) -> keras.Model:
     """With `gated` it is CBAM-VGG16. The head is "dense" as in the paper, or "pooled"."""
-    if head == "evidence":
-        raise PlantModelsError("VGG16 has no evidence head. Choose dense or pooled.")
     pooled = head == "pooled"
     penalty = keras.regularizers.L2(l2) if l2 else None
     image = keras.Input((image_size, image_size, 3), name="image")

@@ -26,7 +26,7 @@ METHODS = {
 # CBAM-VGG16, and an evidence map is what its model decides by. Other defaults lose to them, or have not been scored.
 TRUSTED = {
     "evidence": (
-        "The maps are the model's own scores for signs of disease in each small part of a photo, so that of a leaf "
+        "The maps are the model's own scores for signs of disease in each small square of a photo, so that of a leaf "
         "which it calls healthy stays dark."
     ),
     "lrp-epsilon-gamma-box": (
