@@ -33,7 +33,9 @@ def finetune_timm(
     """The rival's results on `run`'s split, or with `tested` in place of its test part. They are kept in `file`."""
     if not file.exists():
         dataset = on_split_of(run, prepare_dataset(source, run.preprocessing))
-        table = pd.concat([dataset.table.query("split != 'test'"), tested.table]) if tested else dataset.table
+        table = dataset.table
+        if tested:
+            table = pd.concat([table.query("split != 'test'"), tested.table.assign(split="test")])
         if table["fold"].any():  # it too trains on every photo, and keeps the epoch that fits them best
             table = pd.concat([table, table.query("split == 'train'").assign(split="val")])
         with TemporaryDirectory() as scratch, atomic(file) as partial:
