@@ -124,7 +124,9 @@ def fit_calibration(
         reasons.NOT_THIS_CROP,
         reasons.UNKNOWN_DISEASE,
     )
-    this_crop = reach.beyond_views * max(_limit(crop, reach.this_crop, views), _limit(crop, _OWN_CROP, own))
+    # Only a model that answers in new scenes needs a narrower limit to keep other crops out.
+    scale = reach.beyond_views if trained_on_views else max(reach.beyond_views, 1)
+    this_crop = scale * max(_limit(crop, reach.this_crop, views), _limit(crop, _OWN_CROP, own))
     if doubted == NEVER:
         familiar = max(_limit(scene, _FAMILIAR_IF_FINAL, photos), _limit(scene, _CAMERAS_IF_FINAL, own))
         # A handful of validation photos must not set a final limit that the training photos themselves would fail.
