@@ -16,12 +16,13 @@ from plant_models import Sweep, cli
 from plant_models.cli_options import given, with_settings
 from plant_models.data.sources import Source
 from plant_models.files import read_table, write_table, write_text
+from plant_models.outputs import Outputs
 from plant_models.runs import folder_suffix
 from plant_models.settings import SAMPLE, data_options
 
 RESULTS = Path(__file__).parent / "results"
 # Enough to see a study work on the sample in minutes.
-_TRIAL = {"epochs": 4, "image_size": 72}
+TRIAL = {"epochs": 4, "image_size": 72}
 
 Rivals = Annotated[Path | None, typer.Option(help="The Python of the rivals' environment: see docs/benchmarks.md.")]
 Published = Callable[[pd.Series], float | None]
@@ -46,12 +47,22 @@ class Study:
 
     @property
     def settings(self) -> dict[str, Any]:
-        return (_TRIAL if self.source.location == SAMPLE and "config" not in self.options else {}) | self.options
+        return (TRIAL if self.source.location == SAMPLE and "config" not in self.options else {}) | self.options
 
-    def sweep(self, models: Sequence[str], vary: Mapping[str, Sequence[Any]] | None = None) -> Sweep:
-        return plant_models.sweep(
-            self.source, self.folder, models, vary, seeds=self.seeds, folds=self.folds, ray=self.ray, **self.settings
-        )
+    def sweep(
+        self, models: Sequence[str], vary: Mapping[str, Sequence[Any]] | None = None, seeds: int | None = None
+    ) -> Sweep:
+        """A study's sweeps share its folder, and so their split and any run that they have in common."""
+        options = {"seeds": seeds or self.seeds, "folds": self.folds, "ray": self.ray} | self.settings
+        return plant_models.sweep(self.source, self.folder, models, vary, **options)
+
+    def together(self, sweeps: Sequence[Sweep]) -> Sweep:
+        """As one, for a study that is not every combination of its settings."""
+        results = pd.concat(each.results for each in sweeps)
+        joined = plant_models.compare([sweeps[0].run(name) for name in results.query("status == 'ok'")["run"]])
+        with Outputs(self.folder, "sweep").writing() as stage:
+            write_table(stage / "results.csv", results)
+        return Sweep(self.folder, joined.title, joined.varied, results, joined.summary, joined.verdict)
 
     def report(self, done: Sweep, published: Published | None = None) -> None:
         """Keeps and prints a sweep. `published` gives a row's accuracy % in its paper; the default is the model's."""
@@ -66,10 +77,10 @@ class Study:
             write_text(RESULTS / f"{self.folder.name}.md", (done.folder / "summary.md").read_text(encoding="utf-8"))
         cli.print_sweep(done)
 
-    def keep(self, table: pd.DataFrame) -> None:
+    def keep(self, table: pd.DataFrame, suffix: str = "") -> None:
         """Scores on the sample are never results."""
         if self.source.location != SAMPLE:
-            write_table(RESULTS / f"{self.folder.name}.csv", table)
+            write_table(RESULTS / f"{self.folder.name}{suffix}.csv", table)
 
 
 def keep_rows(file: Path, rows: pd.DataFrame, key: list[str]) -> pd.DataFrame:

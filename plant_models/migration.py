@@ -41,9 +41,11 @@ _SPECS: dict[str, dict[str, Any]] = {
     },
     "gcn": _GCN, "gat": _GAT, "gcn-gat": _GAT,
 }  # fmt: skip
-_SHAPES = {
+_SHAPES: dict[str, dict[str, Any]] = {
     "plantxvit": {"blocks": 4, "width": 16, "heads": 4},
     "plantxvit-lite": {"blocks": 2, "width": 64, "heads": 2},
+    **{model: {"contrast_gates": False} for model in ("vgg16", "cbam-vgg16")},
+    **{model: {"head": "dense"} for model in ("gcn", "gat", "gcn-gat")},
 }
 
 

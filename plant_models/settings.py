@@ -96,7 +96,8 @@ class ModelSettings:
     heads: int | None = setting(None, "The attention heads in each block.", within=(1, 64))
     tied_patches: bool | None = setting(None, "Train one projection for every place in a patch.")
     positions: bool | None = setting(None, "Learn a vector for each token's place.")
-    head: str | None = setting(None, "VGG16's classifier.", choices=("dense", "pooled"))
+    head: str | None = setting(None, "VGG16's or a graph model's classifier.", choices=("dense", "pooled", "evidence"))
+    contrast_gates: bool | None = setting(None, "Make CBAM's spatial gates open on what stands out in a photo.")
     l2: float | None = setting(None, "The L2 penalty on VGG16's gates and head.", within=_NOT_NEGATIVE)
     residual: bool | None = setting(None, "Give a graph model skip connections and layer norms.")
 

@@ -29,7 +29,7 @@ class ModelSpec:
     cached_layer: str | None = None  # every output follows cheaply from its own, which is worth keeping in the cache
     # It gets only one kind of view, and its test photos too are scored through the cache.
     slow_backbone: bool = False
-    classifier_layer: str | None = None  # has a column for each class, where the last layer with weights does not
+    classifier_layers: tuple[str, ...] = ()  # with a column for each class; by default, the last with weights
     pretrained: Pretrained | None = None
 
     @classmethod

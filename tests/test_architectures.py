@@ -8,6 +8,7 @@ import pytest
 from conftest import built, finished, picture, settings_for
 from scipy.signal import correlate2d
 from scipy.special import expit
+from scipy.stats import zscore
 
 from plant_models.architectures import cbam
 from plant_models.architectures.cost import layer_flops
@@ -91,9 +92,10 @@ def test_every_model_keeps_the_contract(name, tmp_path):
     ],
 )
 def test_imagenet_weights_give_timms_features(name, layer):
-    """For CBAM-VGG16 this also shows that the gates start by changing nothing."""
+    """For CBAM-VGG16 this also shows that free gates start by changing nothing."""
+    free_gates = {"contrast_gates": False} if name == "cbam-vgg16" else {}
     try:
-        network = built(settings_for(name, weights="imagenet", image_size=64, recipe="quick"), 4)
+        network = built(settings_for(name, weights="imagenet", image_size=64, recipe="quick", **free_gates), 4)
     except WeightsUnavailable as error:
         pytest.skip(str(error))
     with np.load(REFERENCE / "timm.npz") as timm:
@@ -145,6 +147,18 @@ def test_cbam_follows_its_formulas():
         correlate2d(pooled, kernel[..., i, 0], "same") for i, pooled in enumerate((refined.mean(-1), refined.max(-1)))
     )
     np.testing.assert_allclose(model(x)[0], refined * expit(spatial)[..., None], atol=1e-5)
+
+
+def test_a_contrast_gate_opens_on_what_stands_out_however_it_is_trained():
+    x = np.random.default_rng(0).random((1, 9, 9, 16), np.float32)
+    x[0, 2, 6] += 3
+    model = keras.Model(image := keras.Input(x.shape[1:]), cbam.ContrastGate(start_open=True)(image))
+    gate = np.asarray(model(x))[0, ..., 0]
+    np.testing.assert_allclose(gate, 2 * expit(0.1 * zscore(x[0].mean(-1), axis=None)), atol=2e-3)
+    np.testing.assert_allclose(model(50 * x + 7)[0, ..., 0], gate, atol=2e-3)
+    model.compile(keras.optimizers.SGD(10.0), "mse")
+    model.train_on_batch(x, 2 - gate[None, ..., None])
+    assert model.get_weights()[0].min() == 0
 
 
 def test_clahe_raises_contrast_and_keeps_hue():

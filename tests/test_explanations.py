@@ -202,7 +202,7 @@ def test_explain_writes_every_method(request, fixture, grid, leaves, tmp_path):
     table = plant_models.explain(run, [photo, tmp_path / "gone.jpg"], tmp_path, "all", target="Scab", raw=True)
     drawn = table[table["status"] == "ok"]
     assert set(drawn["method"]) == (
-        {"gradcam", "lime", "attention"} if fixture == "graph_run" else set(METHODS) - {"evidence"}
+        {"evidence", "gradcam", "lime", "attention"} if fixture == "graph_run" else set(METHODS) - {"evidence"}
     )
     assert set(drawn["explained"]) == {"scab"} and len(table) == len(drawn) + 1
     for file in drawn["file"]:

@@ -4,12 +4,13 @@ from conftest import built, picture, settings_for
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
-from scipy.special import softmax
+from scipy.special import logsumexp, softmax
 from skimage.graph import rag_mean_color
 from skimage.segmentation import slic
 
 from plant_models.architectures.graph_layers import GraphAttention, GraphConvolution, NormaliseAdjacency
-from plant_models.architectures.networks import inputs_for
+from plant_models.architectures.networks import architecture_of, inputs_for
+from plant_models.backend import keras
 from plant_models.data.batches import collate
 from plant_models.data.graphs import build_graph
 from plant_models.data.preprocessing import prepare
@@ -18,6 +19,14 @@ from plant_models.training.augmentation import augment
 
 def graph(seed=0, segments=20, features="rgb"):
     return build_graph(np.asarray(picture(seed, (32, 32))), segments, features)
+
+
+def with_random_scores(model):
+    """They start at zero, which would give every graph the same answer."""
+    rng = np.random.default_rng(0)
+    for layer in (layer for layer in model.layers if layer.name.endswith("_scores")):
+        layer.set_weights([rng.normal(0, 0.1, weight.shape) for weight in layer.weights])
+    return model
 
 
 @given(st.integers(0, 1000), st.integers(2, 100))
@@ -59,7 +68,7 @@ def test_gcn_and_gat_follow_their_formulas():
 @pytest.mark.parametrize("recipe", ["paper", "quick"])
 def test_node_order_and_padding_change_no_prediction(recipe):
     settings = settings_for("gcn-gat", recipe=recipe)
-    model = built(settings, 3)
+    model = with_random_scores(built(settings, 3))
     small, large = graph(0, 12, settings.node_features), graph(1, 100, settings.node_features)
     order = np.random.default_rng(0).permutation(len(small["nodes"]))
     permuted = small | {"nodes": small["nodes"][order], "adjacency": small["adjacency"][order][:, order]}
@@ -67,6 +76,19 @@ def test_node_order_and_padding_change_no_prediction(recipe):
     together = np.asarray(model(inputs_for(model, collate([small, permuted, large]))))
     np.testing.assert_allclose(together[:2], [alone, alone], atol=1e-4)
     assert np.abs(together[2] - alone).max() > 1e-3
+
+
+def test_a_logit_adds_a_soft_maximum_of_evidence_that_depends_on_each_node_alone():
+    settings = settings_for("gcn")
+    model = with_random_scores(architecture_of("gcn").network(settings, 3, ["healthy", "rust", "scab"]))
+    outputs = [model.get_layer(name).output for name in ("logits", "evidence", "graph_scores")]
+    parts, one = keras.Model(model.input, outputs), graph(0, 12, settings.node_features)
+    logits, evidence, by_graph = (np.asarray(each)[0] for each in parts(inputs_for(model, collate([one]))))
+    expected = by_graph + 4 * (logsumexp(evidence[: len(one["nodes"])] / 4, axis=0) - np.log(len(one["nodes"])))
+    np.testing.assert_allclose(logits, expected, rtol=1e-4, atol=1e-4)
+    assert not evidence[:, 0].any() and evidence[:, 1:].any()
+    unjoined = collate([one | {"adjacency": 0 * one["adjacency"]}])
+    np.testing.assert_array_equal(parts(inputs_for(model, unjoined))[1][0], evidence)
 
 
 @pytest.mark.parametrize("segments", [1, 50])

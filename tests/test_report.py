@@ -121,7 +121,8 @@ def test_umap_keeps_neighbours_and_leaves_the_library_as_it_was():
 
 def test_heatmaps_that_lose_to_the_controls_are_not_shown(graph_run, leaves, tmp_path, monkeypatch):
     monkeypatch.setattr(report, "FIGURE_TABLE", [])
-    report.draw_report(graph_run, graph_run.folder, tmp_path, leaves / "photos", [])
+    run = replace(graph_run, spec=replace(graph_run.spec, default_method="attention"))
+    report.draw_report(run, run.folder, tmp_path, leaves / "photos", [])
     page = (tmp_path / "report.html").read_text()
     assert 'alt="The photo"' in page and 'alt="Its heatmap"' not in page and "No heatmaps are shown" in page
 

@@ -59,7 +59,7 @@ def test_runs_added_to_a_sweep_of_release_0_3_share_its_split(format_1, tmp_path
     folder = shutil.copytree(format_1 / "sweep", tmp_path / "sweep")
     with pytest.raises(PlantModelsError, match="earlier form of the quick recipe"):
         plant_models.sweep(format_1 / "leaves", folder, "gcn", seeds=2, epochs=1, **GRAPH)
-    for name in ("min_steps", "class_weight"):
+    for name in ("min_steps", "class_weight", "head"):
         monkeypatch.delitem(architecture_of("gcn").recipes["quick"], name)
     done = plant_models.sweep(format_1 / "leaves", folder, "gcn", seeds=2, epochs=1, **GRAPH)
     assert list(done.results["status"]) == ["ok", "ok"]

@@ -9,7 +9,7 @@ from conftest import FROZEN, TINY
 from scipy.stats import ttest_rel
 
 import plant_models
-from experiments import compare_segments, study
+from experiments import compare_optimizers, compare_segments, study
 from plant_models import PlantModelsError
 from plant_models.architectures.gcn_gat import GCN
 from plant_models.data import dataset
@@ -130,6 +130,23 @@ def test_a_study_keeps_results_but_never_the_samples(leaves, tmp_path, monkeypat
         study.Study("segments", read_source(leaves / "photos"), None, 1, 0, None, None, trial.options)
     )
     assert list(pd.read_csv(next(tmp_path.glob("results/segments-photos*.csv")))["segments"]) == [20, 50, 100]
+
+
+def test_each_optimizer_keeps_the_rate_with_the_lowest_validation_loss(leaves, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(study, "RESULTS", tmp_path / "results")
+    monkeypatch.setattr(compare_optimizers, "OPTIMIZERS", ("sgd", "adam"))
+    # The study is the same for any network, and a graph model's runs are the shortest.
+    sweep = plant_models.sweep
+    monkeypatch.setattr(
+        plant_models, "sweep", lambda data, out, _, *vary, **rest: sweep(data, out, "gcn", *vary, **rest)
+    )
+    options = {"epochs": 1, "image_size": 24, "min_steps": 1}
+    compare_optimizers.compare(study.Study("trial", read_source(leaves / "photos"), None, 2, 0, None, None, options))
+    rates, summary = (pd.read_csv(file) for file in sorted(tmp_path.glob("results/*.csv")))
+    best = rates.sort_values("val_loss").drop_duplicates("optimizer").set_index("optimizer")["learning_rate"]
+    assert len(rates) == 6 and list(summary["runs"]) == [2, 2]
+    assert summary.set_index("optimizer")["learning_rate"].to_dict() == best.to_dict()
 
 
 def test_one_run_on_two_devices_learns_what_one_device_does(leaves, tmp_path):

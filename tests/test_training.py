@@ -194,7 +194,8 @@ def test_the_kept_model_is_the_epoch_that_validation_chose(run, graph_run):
 def test_frozen_layers_stay_and_unfrozen_gates_move(run, cbam_run):
     stem = [model.get_layer("block2_conv2").kernel for model in (load_model(run), built(run.settings, 4))]
     np.testing.assert_array_equal(*stem)
-    assert np.any(load_model(cbam_run).get_layer("cbam1_spatial_gate").get_weights()[0])
+    gates = [model.get_layer("cbam1_spatial_gate") for model in (load_model(cbam_run), built(cbam_run.settings, 4))]
+    assert np.any(gates[0].get_weights()[0] != gates[1].get_weights()[0])
 
 
 def test_a_nan_loss_says_what_to_do(leaves, tmp_path):

@@ -50,7 +50,11 @@ class Cost:
 
 def cost_of(*command: object, checkout: Path | None = None, **variables: str) -> Cost:
     """With a `checkout`, the command runs there and imports that plant-models. `variables` join its environment."""
-    environment = {**os.environ, **variables, **({"PYTHONPATH": str(checkout)} if checkout else {})}
+    environment = {**os.environ, **variables}
+    if checkout:
+        # A release makes its own choices for TensorFlow. The plain scripts inherit ours, which only help them.
+        environment = {name: value for name, value in environment.items() if not name.startswith("TF_")}
+        environment["PYTHONPATH"] = str(checkout)
     watched, began = [sys.executable, "-c", _WITH_PEAK, *map(str, command)], time.perf_counter()
     done = subprocess.run(watched, capture_output=True, text=True, cwd=checkout, env=environment)
     taken = time.perf_counter() - began

@@ -26,12 +26,12 @@ def main_command(bench: Bench) -> Iterator[Row]:
         return cost, read_table(out / "metrics.csv").set_index("split")["accuracy"]["test"]
 
     plant_models.build_model("plantxvit", 2, image_size=32)  # fetches its weights before anything is timed
+    # The earlier release goes first, since it is the one that may lack a library.
+    theirs, before = timed(bench.earlier) if bench.earlier else (None, None)
     ours, accuracy = timed(Path(plant_models.__file__).parents[1])
-    note, theirs, against = f"Test accuracy {accuracy:.1%}", None, ""
-    if bench.earlier:
-        theirs, before = timed(bench.earlier)
-        note, against = f"{note}, beside {before:.1%}", f"{release_of(bench.earlier)}, with its own recipe"
-    yield command_row(f"make train-{_TARGET}", "all of apple2021", ours, against, theirs, f"{note}.")
+    note = f"Test accuracy {accuracy:.1%}" + (f", beside {before:.1%}." if theirs else ".")
+    against = f"{release_of(bench.earlier)}, with its own recipe" if theirs else ""
+    yield command_row(f"make train-{_TARGET}", "all of apple2021", ours, against, theirs, note)
 
 
 def dinov2_to_timm(bench: Bench) -> Iterator[Row]:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import keras
+import numpy as np
 from keras import layers, ops
 
 from plant_models.architectures.layers import Tensor
@@ -59,9 +60,39 @@ class SpatialGate(_Gate):
         self.conv.build((*input_shape[:-1], 2))
 
     def call(self, x: Tensor) -> Tensor:
-        return self._squash(self.conv(ops.stack([ops.mean(x, -1), ops.max(x, -1)], axis=-1)))
+        return self._squash(self.conv(_mean_and_maximum(x)))
 
 
-def cbam(x: Tensor, name: str, start_open: bool, l2: float) -> Tensor:
+@keras.saving.register_keras_serializable("plant_models")
+class ContrastGate(SpatialGate):
+    """A spatial gate that can only open further where the features are stronger than elsewhere in the photo.
+
+    Left free, the gate saturates, or damps the lesions and peaks on the ground and in the padded corners.
+    """
+
+    _START = 0.1  # the weight of a place's own mean
+
+    def build(self, input_shape: tuple[int, ...]) -> None:
+        start = np.zeros((7, 7, 2, 1), np.float32)
+        start[3, 3, 0] = self._START
+        options = self._options(last=True) | {
+            "kernel_initializer": keras.initializers.Constant(start),
+            "kernel_constraint": keras.constraints.NonNeg(),
+        }
+        self.conv = layers.Conv2D(1, 7, padding="same", use_bias=False, name="conv", **options)
+        self.conv.build((*input_shape[:-1], 2))
+
+    def call(self, x: Tensor) -> Tensor:
+        strength = ops.cast(_mean_and_maximum(x), "float32")
+        mean, variance = ops.moments(strength, [1, 2], keepdims=True)
+        return self._squash(self.conv((strength - mean) * ops.rsqrt(variance + 1e-3)))
+
+
+def _mean_and_maximum(x: Tensor) -> Tensor:
+    return ops.stack([ops.mean(x, -1), ops.max(x, -1)], axis=-1)
+
+
+def cbam(x: Tensor, name: str, start_open: bool, l2: float, by_contrast: bool = False) -> Tensor:
     x = layers.Multiply(name=f"{name}_channel")([x, ChannelGate(start_open, l2, name=f"{name}_channel_gate")(x)])
-    return layers.Multiply(name=name)([x, SpatialGate(start_open, l2, name=f"{name}_spatial_gate")(x)])
+    spatial = (ContrastGate if by_contrast else SpatialGate)(start_open, l2, name=f"{name}_spatial_gate")
+    return layers.Multiply(name=name)([x, spatial(x)])

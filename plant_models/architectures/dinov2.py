@@ -214,7 +214,7 @@ def _describe(model: keras.Model, settings: Settings) -> ModelSpec:
         patch_pixels=dinov2_backbone.PATCH,
         cached_layer=TOKENS,
         slow_backbone=True,
-        classifier_layer="grades" if settings.task == Grade.name else "scores",
+        classifier_layers=("grades" if settings.task == Grade.name else "scores",),
     )
 
 

@@ -53,6 +53,20 @@ class NodeMean(layers.Layer):
 
 
 @keras.saving.register_keras_serializable("plant_models")
+class NodeSoftMaximum(layers.Layer):
+    """t log mean exp(score / t) over a graph's real nodes: from their maximum towards their mean as t rises."""
+
+    def __init__(self, temperature: float, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.temperature = temperature
+
+    def call(self, inputs: list[Tensor]) -> Tensor:
+        scores, node_mask = inputs
+        real = ops.where(node_mask[..., None] > 0, scores / self.temperature, -1e9)
+        return self.temperature * (ops.logsumexp(real, axis=1) - ops.log(ops.sum(node_mask, axis=1, keepdims=True)))
+
+
+@keras.saving.register_keras_serializable("plant_models")
 class Standardise(layers.Layer):
     """Brings each feature to mean 0 and deviation 1, by statistics that `fit_to` takes from training photos."""
 

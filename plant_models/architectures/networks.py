@@ -115,7 +115,7 @@ def outputs_in(graph: LayerGraph, values: Values, spec: ModelSpec) -> dict[str, 
     }
     if "image" in graph.inputs:
         outputs["quality"] = photo_quality(graph.output_of("image", values), ops)
-    if spec.evidence_layer:
+    if spec.evidence_layer and "image" in graph.inputs:
         evidence = graph.output_of(spec.evidence_layer, values)
         side = round(evidence.shape[1] ** 0.5)
         outputs["evidence"] = ops.reshape(evidence, (-1, side, side, evidence.shape[2]))

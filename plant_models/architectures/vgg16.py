@@ -10,6 +10,7 @@ from plant_models.architectures.architecture import TUNED, Architecture
 from plant_models.architectures.cbam import cbam
 from plant_models.architectures.layers import Tensor, logits_of, scale_pixels
 from plant_models.architectures.pretrained import timm_backbone
+from plant_models.errors import PlantModelsError
 from plant_models.settings import Settings
 from plant_models.spec import EMBEDDING_LAYER, ModelSpec, Pretrained
 
@@ -32,9 +33,16 @@ def vgg_block(x: Tensor, block: int) -> Tensor:
 
 
 def vgg16(
-    class_count: int, image_size: int = 224, head: str = "dense", l2: float = 1e-4, gated: bool = False
+    class_count: int,
+    image_size: int = 224,
+    head: str = "dense",
+    l2: float = 1e-4,
+    contrast_gates: bool = False,
+    gated: bool = False,
 ) -> keras.Model:
     """With `gated` it is CBAM-VGG16. The head is "dense" as in the paper, or "pooled"."""
+    if head == "evidence":
+        raise PlantModelsError("VGG16 has no evidence head. Choose dense or pooled.")
     pooled = head == "pooled"
     penalty = keras.regularizers.L2(l2) if l2 else None
     image = keras.Input((image_size, image_size, 3), name="image")
@@ -42,7 +50,7 @@ def vgg16(
     for block in _BLOCKS:
         x = vgg_block(x, block)
         if gated:
-            x = cbam(x, f"cbam{block}", start_open=pooled, l2=l2)
+            x = cbam(x, f"cbam{block}", start_open=pooled, l2=l2, by_contrast=contrast_gates)
     if pooled:
         x = layers.GlobalAveragePooling2D(name=EMBEDDING_LAYER)(x)
         x = layers.Dropout(0.2, name="dropout")(x)
@@ -68,7 +76,9 @@ def _describe(model: keras.Model, settings: Settings) -> ModelSpec:
     )
 
 
-_TUNED = TUNED | {"clahe": True, "head": "pooled", "learning_rate": 5e-4, "backbone_lr_multiplier": 0.1}
+_TUNED = TUNED | {
+    "clahe": True, "head": "pooled", "contrast_gates": True, "learning_rate": 5e-4, "backbone_lr_multiplier": 0.1,
+}  # fmt: skip
 VGG16 = Architecture(
     build=vgg16,
     describe=_describe,

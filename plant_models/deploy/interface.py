@@ -5,7 +5,7 @@ from typing import Any
 
 from plant_models.data.preprocessing import CLAHE_CLIP, CLAHE_TILES
 from plant_models.deploy.formats import CLASSIFIER
-from plant_models.inputs import Preprocessing
+from plant_models.inputs import IMAGE, Preprocessing
 from plant_models.spec import ModelSpec
 
 # In a single file's order. Apps read outputs by place, so new ones go at the end.
@@ -29,10 +29,11 @@ def in_order(names: Iterable[str]) -> list[str]:
     return sorted(names, key=lambda name: places.get(name, len(places)))
 
 
-def describe_outputs(format: str, spec: ModelSpec) -> dict[str, str]:
+def describe_outputs(format: str, spec: ModelSpec, preprocessing: Preprocessing) -> dict[str, str]:
     if format == CLASSIFIER:
         return {name: OUTPUTS[name] for name in ("probabilities", "doubts")}
-    lacking = {"doubts": True, "probabilities_copy": format == "savedmodel", "evidence": not spec.evidence_layer}
+    has_map = spec.evidence_layer and preprocessing.kind is IMAGE
+    lacking = {"doubts": True, "probabilities_copy": format == "savedmodel", "evidence": not has_map}
     return {name: meaning for name, meaning in OUTPUTS.items() if not lacking.get(name)}
 
 

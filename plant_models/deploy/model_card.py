@@ -59,7 +59,7 @@ def _model_card(run: Run, record: dict[str, Any]) -> str:
         pretrained=run.spec.pretrained,
         record=record,
         quantisation=QUANTISATIONS.get(record["quantisation"]),
-        outputs=describe_outputs(record["format"], run.spec),
+        outputs=describe_outputs(record["format"], run.spec, run.preprocessing),
     )
 
 

@@ -23,10 +23,10 @@ METHODS = {
     "occlusion": "occlusion:Occlusion",
 }
 # The default methods that a report shows, with a sentence for its reader. LRP beats the controls on PlantXViT, Lite and
-# CBAM-VGG16, and an evidence map is what its model decides by. Other defaults lose to them, or have not been scored.
+# CBAM-VGG16, and a model decides by its evidence map. Other defaults lose to them, or have not been scored.
 TRUSTED = {
     "evidence": (
-        "The maps are the model's own scores for signs of disease in each small square of a photo, so that of a leaf "
+        "The maps are the model's own scores for signs of disease in each small part of a photo, so that of a leaf "
         "which it calls healthy stays dark."
     ),
     "lrp-epsilon-gamma-box": (

@@ -18,8 +18,8 @@ def start_from(
 ) -> None:
     """`classes` are the earlier model's and the network's. `photos` are a few prepared pictures."""
     weights: Weights = {layer.name: layer.get_weights() for layer in earlier.layers if layer.weights}
-    classifier = spec.classifier_layer or list(weights)[-1]
-    weights[classifier] = [_for_classes(array, *classes) for array in weights[classifier]]
+    for name in spec.classifier_layers or list(weights)[-1:]:
+        weights[name] = [_for_classes(array, *classes) for array in weights.get(name, [])]
     layers = [layer for layer in network.layers if layer.weights]
     try:
         # By place, since Keras numbers the layers that a user leaves unnamed.

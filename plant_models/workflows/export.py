@@ -174,14 +174,15 @@ def _refuse_to_replace(path: Path, kind: Format, outputs: Outputs) -> None:
 
 def _reference(run: Run, model: Any) -> _Reference:
     try:
-        root, table = own_photos(run, ("train", "val"))
+        root, table = own_photos(run, ("train", "val", "test"))
     except PhotosGone as gone:
         log.warning(f"{gone} The export is checked on the sample's leaves instead.")
         paths = find_photos(SAMPLE)
         return _Reference(paths, *_answers(Predictor.of_network(run, keras_network(run, model)), paths), training=[])
-    # Validation photos first, up to half: the model is less certain of them, so they show a fault sooner.
+    # Test photos first, up to half. The model is less certain of them, so they show a fault sooner, and their stored
+    # answers owe nothing to features in half precision. No label is read.
     shuffled = table.sample(frac=1, random_state=0)
-    first = shuffled[shuffled["split"] == "val"].head(CHECKED_PHOTOS // 2)["path"]
+    first = shuffled[shuffled["split"] == "test"].head(CHECKED_PHOTOS // 2)["path"]
     chosen = [*first, *shuffled["path"].drop(first.index)][:CHECKED_PHOTOS]
     paths = [root / path for path in chosen]
     if table["fold"].any():  # the stored answers are then those of other models

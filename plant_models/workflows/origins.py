@@ -29,7 +29,7 @@ from plant_models.tasks import Task
 _MEANING = ("task", "healthy", "split_seed")
 _SHAPE = (
     "image_size", "clahe", "segments", "node_features", "weights", "patch_size", "backbone", "blocks", "width", "heads",
-    "tied_patches", "head", "residual",
+    "tied_patches", "head", "contrast_gates", "residual",
 )  # fmt: skip
 
 
