@@ -22,7 +22,7 @@ from plant_models.settings import SAMPLE, data_options
 
 RESULTS = Path(__file__).parent / "results"
 # Enough to see a study work on the sample in minutes.
-TRIAL = {"epochs": 4, "image_size": 72}
+TRIAL: dict[str, Any] = {"epochs": 4, "image_size": 72}
 
 Rivals = Annotated[Path | None, typer.Option(help="The Python of the rivals' environment: see docs/benchmarks.md.")]
 Published = Callable[[pd.Series], float | None]
@@ -53,7 +53,7 @@ class Study:
         self, models: Sequence[str], vary: Mapping[str, Sequence[Any]] | None = None, seeds: int | None = None
     ) -> Sweep:
         """A study's sweeps share its folder, and so their split and any run that they have in common."""
-        options = {"seeds": seeds or self.seeds, "folds": self.folds, "ray": self.ray} | self.settings
+        options: dict[str, Any] = {"seeds": seeds or self.seeds, "folds": self.folds, "ray": self.ray} | self.settings
         return plant_models.sweep(self.source, self.folder, models, vary, **options)
 
     def together(self, sweeps: Sequence[Sweep]) -> Sweep:
