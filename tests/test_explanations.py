@@ -186,8 +186,9 @@ def test_a_graphs_map_does_not_depend_on_its_batch(graph_run):
         prepare(picture(0), graph_run.preprocessing),
         prepare(picture(1), replace(graph_run.preprocessing, segments=90)),
     )
-    for method in ("gradcam", "attention"):
-        alone, padded = (heatmaps(Case(model, collate(photos)), method)[0] for photos in ([one], [one, other]))
+    for method in ("evidence", "gradcam", "attention"):
+        cases = (Case(model, collate(photos), graph_run.classes.index("rust")) for photos in ([one], [one, other]))
+        alone, padded = (heatmaps(case, method)[0] for case in cases)
         np.testing.assert_allclose(alone, padded, atol=1e-5)
         assert alone.any()
 

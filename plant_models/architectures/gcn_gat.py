@@ -113,7 +113,7 @@ def _describe(model: keras.Model, settings: Settings) -> ModelSpec:
     attention = tuple(layer.name for layer in model.layers if isinstance(layer, GraphAttention))
     evidence = "evidence" if settings.head == "evidence" else None
     return ModelSpec(
-        heatmap_layer="node_states",
+        heatmap_layer="looks2" if evidence else "node_states",
         ood_layers=("nodes", EMBEDDING_LAYER),
         evidence_layer=evidence,
         classifier_layers=("node_scores", "graph_scores") if evidence else (),
