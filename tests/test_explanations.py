@@ -187,8 +187,8 @@ def test_a_graphs_map_does_not_depend_on_its_batch(graph_run):
         prepare(picture(1), replace(graph_run.preprocessing, segments=90)),
     )
     for method in ("evidence", "gradcam", "attention"):
-        cases = (Case(model, collate(photos), graph_run.classes.index("rust")) for photos in ([one], [one, other]))
-        alone, padded = (heatmaps(case, method)[0] for case in cases)
+        batches = collate([one] * 4), collate([one] * 4 + [other])
+        alone, padded = (heatmaps(Case(model, each, np.arange(len(each["nodes"])) % 4), method)[:4] for each in batches)
         np.testing.assert_allclose(alone, padded, atol=1e-5)
         assert alone.any()
 

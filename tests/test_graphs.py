@@ -8,7 +8,7 @@ from scipy.special import logsumexp, softmax
 from skimage.graph import rag_mean_color
 from skimage.segmentation import slic
 
-from plant_models.architectures.graph_layers import GraphAttention, GraphConvolution, NormaliseAdjacency
+from plant_models.architectures.graph_layers import GraphAttention, GraphConvolution, NormaliseAdjacency, Omit
 from plant_models.architectures.networks import architecture_of, inputs_for
 from plant_models.backend import keras
 from plant_models.data.batches import collate
@@ -89,6 +89,12 @@ def test_a_logit_adds_a_soft_maximum_of_evidence_that_depends_on_each_node_alone
     assert not evidence[:, 0].any() and evidence[:, 1:].any()
     unjoined = collate([one | {"adjacency": 0 * one["adjacency"]}])
     np.testing.assert_array_equal(parts(inputs_for(model, unjoined))[1][0], evidence)
+
+
+def test_a_photos_graph_scores_are_omitted_whole_or_kept_at_their_size():
+    omit, scores = Omit(0.5, noise_shape=(None, 1), seed=0), np.tile(np.float32([1, -3]), (100, 1))
+    assert np.unique(omit(scores, training=True), axis=0).tolist() == [[0, 0], [1, -3]]
+    np.testing.assert_array_equal(omit(scores), scores)
 
 
 @pytest.mark.parametrize("segments", [1, 50])

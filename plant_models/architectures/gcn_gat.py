@@ -14,6 +14,7 @@ from plant_models.architectures.graph_layers import (
     NodeMean,
     NodeSoftMaximum,
     NormaliseAdjacency,
+    Omit,
     Standardise,
 )
 from plant_models.architectures.layers import Tensor, logits_of
@@ -100,7 +101,7 @@ def _with_evidence(pooled: Tensor, own: Tensor, node_mask: Tensor, classes: list
     by_nodes = NodeSoftMaximum(_TEMPERATURE, name="best_nodes")([evidence, node_mask])
     by_graph = layers.Dense(len(classes), kernel_initializer="zeros", name="graph_scores")(pooled)
     # For some training photos the nodes must decide alone, or the graph layers would leave them nothing to learn.
-    by_graph = layers.Dropout(_NODES_ALONE, noise_shape=(None, 1), name="graph_dropout")(by_graph)
+    by_graph = Omit(_NODES_ALONE, noise_shape=(None, 1), name="graph_omitted")(by_graph)
     return layers.Add(name="logits")([by_nodes, by_graph])
 
 

@@ -67,6 +67,14 @@ class NodeSoftMaximum(layers.Layer):
 
 
 @keras.saving.register_keras_serializable("plant_models")
+class Omit(layers.Dropout):
+    """Dropout that leaves what it keeps at its size, so that predicting is like a step in which it was kept."""
+
+    def call(self, inputs: Tensor, training: bool = False) -> Tensor:
+        return super().call(inputs, training) * (1 - self.rate) if training else inputs
+
+
+@keras.saving.register_keras_serializable("plant_models")
 class Standardise(layers.Layer):
     """Brings each feature to mean 0 and deviation 1, by statistics that `fit_to` takes from training photos."""
 
