@@ -31,7 +31,7 @@ _HEADS = 2
 _DROPOUT = 0.1
 # The evidence head: the noise on its standardised inputs, the temperature of its soft maximum, and how often in
 # training it decides alone.
-_NOISE, _TEMPERATURE, _NODES_ALONE = 0.8, 4.0, 0.5
+_NOISE, _TEMPERATURE, _NODES_ALONE = 0.8, 4.0, 0.25
 
 
 def gcn_gat(
