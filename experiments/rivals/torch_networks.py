@@ -30,7 +30,8 @@ class _Cbam(nn.Module):
 
     def forward(self, x: Any) -> Any:
         x = 2 * x * (self.mlp(x.mean((2, 3))) + self.mlp(x.amax((2, 3)))).sigmoid()[..., None, None]
-        return 2 * x * self.conv(torch.stack([x.mean(1), x.amax(1)], 1)).sigmoid()
+        strength = functional.instance_norm(torch.stack([x.mean(1), x.amax(1)], 1), eps=1e-3)
+        return 2 * x * self.conv(strength).sigmoid()
 
 
 class _Transformer(nn.Module):
