@@ -18,7 +18,7 @@ from data_prep.catalogue import DEFAULT_FOLDER, DataFolder, source_named
 from experiments.study import RESULTS, TRIAL, keep_rows
 from plant_models import PlantModelsError, Run, __version__, cli
 from plant_models.cli_options import given, with_settings
-from plant_models.settings import SAMPLE
+from plant_models.settings import SAMPLE, data_options
 
 _MODELS = "plantxvit,plantxvit-lite,cbam-vgg16,gcn,gat,gcn-gat"
 # A default must be quick enough to run on a whole folder.
@@ -33,9 +33,10 @@ def compare(
     method: Annotated[str, typer.Option(help="Methods between commas.")] = "all",
     **options: Any,
 ) -> None:
-    source, masks = source_named(dataset, data), _masks(dataset, data or DEFAULT_FOLDER)
+    settings = (TRIAL if dataset == SAMPLE else {}) | given(options)
+    source, masks = source_named(dataset, data, **data_options(settings)), _masks(dataset, data or DEFAULT_FOLDER)
     for name in model.split(","):
-        run = plant_models.train(source, name, figures=False, **(TRIAL if dataset == SAMPLE else {}) | given(options))
+        run = plant_models.train(source, name, figures=False, **settings)
         scores = _scores(run, method, masks, *((10, 3) if dataset == SAMPLE else (50, 20)))
         print(run.title, scores.select_dtypes("number").to_string(float_format="{:.2f}".format), sep="\n")
         if dataset != SAMPLE:
