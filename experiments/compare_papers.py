@@ -54,6 +54,7 @@ def beside_paper(run: Run, data_set: DataSet, source: Source) -> dict[str, Any]:
         "model": run.settings.model,
         "recipe": run.settings.recipe,
         "epochs": run.settings.epochs,
+        "changed": " ".join(f"{name}={value}" for name, value in sorted(run.options.items())),
         "photos": len(source.table),
         "published_photos": data_set.photos,
         "classes": len(run.classes),

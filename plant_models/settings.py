@@ -124,6 +124,7 @@ class TrainingSettings:
         "none", "none, flips, crops, strong, field or whole; for a graph model, none or edges.", flag=True
     )
     views: int = setting(0, "Altered views of the training photos to make once, and train on too.", within=(0, 10**6))
+    view_repeats: int | None = setting(None, "The most times that an epoch repeats one of those.", within=(1, 10**6))
     min_steps: int = setting(
         1, "The fewest updates in an epoch. A small set is gone through more than once.", within=(1, 10**6)
     )
@@ -145,6 +146,11 @@ class TrainingSettings:
     @property
     def trains_on_views(self) -> bool:
         return self.views > 0 or self.augmentation in ("field", "whole")
+
+    def repeats_of_views(self, photos: int, views: int) -> int:
+        """Together the views weigh about as much as their photos do, unless `view_repeats` is reached."""
+        balancing = max(round(photos / max(views, 1)), 1)
+        return min(balancing, self.view_repeats or balancing)
 
     @property
     def micro_batch_size(self) -> int:

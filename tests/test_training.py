@@ -14,6 +14,7 @@ import plant_models
 from plant_models import PlantModelsError
 from plant_models.architectures.networks import architecture_of, spec_of
 from plant_models.data.batches import BatchReader, TrainingBatches, gather
+from plant_models.data.cached_views import CAMERA, Views
 from plant_models.data.dataset import prepare_dataset
 from plant_models.data.sources import read_source
 from plant_models.deploy.keras_runtime import load_model
@@ -22,6 +23,7 @@ from plant_models.tasks import SingleLabel
 from plant_models.training import checkpoint, frozen_features, loop, stages, steps
 from plant_models.training.augmentation import DRAWS, Augment, augment
 from plant_models.training.checkpoint import Checkpoint
+from plant_models.training.examples import training_examples
 from plant_models.training.optimizers import make_optimizer
 
 
@@ -31,6 +33,17 @@ def batches_of(leaves, settings):
     digests = dataset.table["digest"].to_numpy()
     read = BatchReader(dataset.store, held_bytes=20 * 3 * settings.image_size**2)
     return TrainingBatches(read, digests, targets, 10, 1, 3, partial(augment, settings.augmentation))
+
+
+@pytest.mark.parametrize(("view_repeats", "repeats"), [(None, 12), (4, 4), (100, 12)])
+def test_views_weigh_as_much_as_the_photos_up_to_the_most_repeats(leaves, view_repeats, repeats):
+    settings = settings_for("plantxvit", image_size=40, views=4, view_repeats=view_repeats)
+    dataset = prepare_dataset(read_source(leaves / "photos"), settings.preprocessing)
+    photos = dataset.table.assign(fold=0)
+    examples = training_examples(Views(dataset, (CAMERA,)), photos, SingleLabel(dataset.classes), settings)
+    counts = pd.Series(examples.digests).value_counts()
+    assert list(counts[photos["digest"]]) == [1] * 48
+    assert list(counts.drop(photos["digest"])) == [repeats] * 4
 
 
 @pytest.mark.parametrize("model", ["plantxvit", "gcn"])

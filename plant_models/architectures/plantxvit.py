@@ -166,6 +166,8 @@ def _describe(model: keras.Model, settings: Settings) -> ModelSpec:
 
 
 _TUNED = TUNED | {"learning_rate": 2e-3, "tied_patches": True}
+# On a large set, more repeats would spend half of each epoch on learning these few by heart.
+_VIEWS = {"augmentation": "crops", "views": 960, "view_repeats": 4}
 PLANTXVIT: Architecture = Architecture(
     build=plantxvit,
     describe=_describe,
@@ -175,8 +177,7 @@ PLANTXVIT: Architecture = Architecture(
     adjust=_adjust,
     recipes={
         "paper": {"epochs": 40, "learning_rate": 1e-4, "batch_size": 16},
-        "quick": _TUNED
-        | {"epochs": 8, "batch_size": 16, "frozen_through": "block2_pool", "augmentation": "crops", "views": 960},
+        "quick": _TUNED | _VIEWS | {"epochs": 8, "batch_size": 16, "frozen_through": "block2_pool"},
         "full": _TUNED | {"epochs": 80, "batch_size": 32, "backbone_lr_multiplier": 0.1, "augmentation": "field"},
     },
     smallest_image=16,

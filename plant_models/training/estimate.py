@@ -33,11 +33,10 @@ def estimate_seconds(architecture: Architecture, runs: Sequence[Settings], photo
 
 
 def _seconds(settings: Settings, flops: dict[str, int], photos: int) -> float:
-    whole, trained = sum(flops.values()), SHARES["train"] * photos
-    photos += min(settings.views, 2 * photos)
-    trained = max(
-        trained + (max(trained, settings.views) if settings.views else 0), settings.min_steps * settings.batch_size
-    )
+    whole, trained = sum(flops.values()), round(SHARES["train"] * photos)
+    views = min(settings.views, 2 * trained)
+    photos += views
+    trained = max(trained + views * settings.repeats_of_views(trained, views), settings.min_steps * settings.batch_size)
     work: float = photos * whole  # scoring
     area = CROP_SHARE**2 if settings.augmentation == "crops" else 1
     for stage in stages_of(settings):

@@ -35,8 +35,7 @@ def training_examples(
     parts = []
     for _, own in photos.assign(repeats=source_weights(photos["source"]).round()).groupby("source"):
         altered = views.for_training(own, settings.views) if settings.views else own[:0]
-        # Together the views weigh about as much as their photos do.
-        parts += [own, *[altered] * max(round(len(own) / max(len(altered), 1)), 1)] * int(own["repeats"].iloc[0])
+        parts += [own, *[altered] * settings.repeats_of_views(len(own), len(altered))] * int(own["repeats"].iloc[0])
     rows = pd.concat(parts)
     digests, targets = rows["digest"].to_numpy(), task.targets(rows["label"])
     if guesses is not None:
