@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 
@@ -9,7 +10,9 @@ from conftest import FROZEN, TINY
 from scipy.stats import ttest_rel
 
 import plant_models
-from experiments import compare_optimizers, compare_segments, study
+from data_prep.catalogue import DATA_SETS
+from data_prep.data_set import DataSet
+from experiments import compare_optimizers, compare_papers, compare_segments, study
 from plant_models import PlantModelsError
 from plant_models.architectures.gcn_gat import GCN
 from plant_models.data import dataset
@@ -147,6 +150,20 @@ def test_each_optimizer_keeps_the_rate_with_the_lowest_validation_loss(leaves, t
     best = rates.sort_values("val_loss").drop_duplicates("optimizer").set_index("optimizer")["learning_rate"]
     assert len(rates) == 6 and list(summary["runs"]) == [2, 2]
     assert summary.set_index("optimizer")["learning_rate"].to_dict() == best.to_dict()
+
+
+def test_a_papers_figure_stands_beside_ours_only_where_most_of_its_data_is_there(leaves, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(compare_papers, "RESULTS", tmp_path)
+    for name, photos in {"most": 96, "little": 97}.items():
+        shutil.copytree(leaves / "photos", tmp_path / "data" / name)
+        monkeypatch.setitem(DATA_SETS, name, DataSet(name, "", "", "", photos, published={"gcn": 64.0}))
+    compare_papers.compare(only="most,little", **SMALL)
+    (row,) = pd.read_csv(tmp_path / "compare-papers.csv").itertuples()
+    tested = plant_models.Run.open(next(tmp_path.glob("runs/*"))).metrics.loc["test"]
+    assert (row.data, row.photos, row.published_accuracy, row.n) == ("most", 48, 0.64, tested["n"])
+    assert row.accuracy == pytest.approx(tested["accuracy"]) and "segments=10" in row.changed
+    assert "little: not reproduced" in capsys.readouterr().out
 
 
 def test_one_run_on_two_devices_learns_what_one_device_does(leaves, tmp_path):
