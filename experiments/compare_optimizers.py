@@ -1,8 +1,8 @@
-"""PlantXViT with each of the five optimizers, each at the best of three learning rates on the validation photos.
+"""PlantXViT with the paper's five optimizers and Muon, each at the best of three learning rates on validation.
 
     make compare-optimizers [DATASET=sugarcane]
 
-Five runs a seed, and ten more with the first seed for the other rates. They share one set of frozen features.
+Six runs a seed, and twelve more with the first seed for the other rates. They share one set of frozen features.
 With the paper's recipe, or a --learning-rate of your own, no other rate is tried.
 """
 

@@ -16,4 +16,5 @@ _ROWS: dict[object, tuple[float, ...]] = {
 
 
 def plantxvit_accuracy(data_set: str, patch_size_or_optimizer: object) -> float | None:
-    return dict(zip(_DATA_SETS, _ROWS[patch_size_or_optimizer], strict=True)).get(data_set)
+    row = _ROWS.get(patch_size_or_optimizer)
+    return dict(zip(_DATA_SETS, row, strict=True)).get(data_set) if row else None

@@ -10,7 +10,7 @@ from plant_models.errors import PlantModelsError
 from plant_models.inputs import Preprocessing
 
 SAMPLE = "sample"  # as data, the leaves that are drawn by code
-OPTIMIZERS = {"sgd": "SGD", "rmsprop": "RMSProp", "adamax": "Adamax", "adam": "Adam", "nadam": "Nadam"}
+OPTIMIZERS = {"sgd": "SGD", "rmsprop": "RMSProp", "adamax": "Adamax", "adam": "Adam", "nadam": "Nadam", "muon": "Muon"}
 PRECISIONS = ("float32", "mixed_bfloat16", "mixed_float16")
 _SEEDS = (0, 2**31 - 1)
 _NOT_NEGATIVE = (0, math.inf)
@@ -127,6 +127,9 @@ class TrainingSettings:
     view_repeats: int | None = setting(None, "The most times that an epoch repeats one of those.", within=(1, 10**6))
     min_steps: int = setting(
         1, "The fewest updates in an epoch. A small set is gone through more than once.", within=(1, 10**6)
+    )
+    auxiliary_classes: int | None = setting(
+        None, "With this many classes or more, PlantXViT trains a second, linear classifier too.", within=(1, 10**6)
     )
     momentum: float = setting(0.0, "SGD's momentum.", within=(0, 1))
     schedule: str = setting("constant", "cosine warms up, then falls to 0.", choices=("constant", "cosine"))

@@ -3,7 +3,7 @@
 `ops` is NumPy, or `keras.ops` inside an export. Keras is passed in, so that predicting does not need it.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -17,6 +17,14 @@ _TINY = 1e-15
 # A combination with fewer photos cannot be shared out over a split by itself.
 _FEWEST_IN_STRATUM = 10
 _THRESHOLDS = np.linspace(0.1, 0.9, 33)
+
+
+@dataclass(frozen=True)
+class Objective:
+    """Two functions from a batch's targets and logits to a value for each photo."""
+
+    loss: Callable[[Any, Any], Any]
+    is_right: Callable[[Any, Any], Any]
 
 
 @dataclass(frozen=True)
@@ -60,10 +68,9 @@ class SingleLabel:
         weights = targets @ targets.sum(axis=0).clip(1) ** -power / targets.sum(axis=1)
         return (weights / weights.mean()).astype(np.float32)
 
-    def objective(self, keras: Any, label_smoothing: float) -> dict[str, Any]:
-        """`loss` and `metrics` for `Model.compile`."""
+    def objective(self, keras: Any, label_smoothing: float) -> Objective:
         loss = keras.losses.CategoricalCrossentropy(from_logits=True, label_smoothing=label_smoothing)
-        return {"loss": loss, "metrics": [keras.metrics.CategoricalAccuracy("accuracy")]}
+        return Objective(loss.call, keras.metrics.categorical_accuracy)
 
     def probabilities(self, logits: Any, ops: Any = np) -> Any:
         return _softmax(logits, ops)
@@ -98,15 +105,15 @@ class Grade(SingleLabel):
 
     name: ClassVar[str] = "grade"
 
-    def objective(self, keras: Any, label_smoothing: float) -> dict[str, Any]:
+    def objective(self, keras: Any, label_smoothing: float) -> Objective:
         plain, ops = super().objective(keras, label_smoothing), keras.ops
 
         def loss(targets: Any, logits: Any) -> Any:
             # The squared earth mover's distance (Hou et al., 2016) makes a far grade cost more than a near one.
             moved = ops.cumsum(ops.softmax(logits) - targets, axis=-1)
-            return plain["loss"].call(targets, logits) + ops.sum(ops.square(moved), axis=-1)
+            return plain.loss(targets, logits) + ops.sum(ops.square(moved), axis=-1)
 
-        return plain | {"loss": loss}
+        return Objective(loss, plain.is_right)
 
 
 @dataclass(frozen=True)
@@ -134,12 +141,12 @@ class MultiLabel(SingleLabel):
         hosts = counts.index[(presence * counts.to_numpy()[:, None]).argmax(axis=0)[rarest]]
         return labels.map(dict(zip(counts.index, counts.index.where(counts >= _FEWEST_IN_STRATUM, hosts), strict=True)))
 
-    def objective(self, keras: Any, label_smoothing: float) -> dict[str, Any]:
-        def accuracy(targets: Any, logits: Any) -> Any:
+    def objective(self, keras: Any, label_smoothing: float) -> Objective:
+        def is_right(targets: Any, logits: Any) -> Any:
             return keras.ops.all(self.chosen(self.probabilities(logits, keras.ops), keras.ops) == (targets > 0.5), -1)
 
         loss = keras.losses.BinaryCrossentropy(from_logits=True, label_smoothing=label_smoothing)
-        return {"loss": loss, "metrics": [keras.metrics.MeanMetricWrapper(accuracy, "accuracy")]}
+        return Objective(loss.call, is_right)
 
     def probabilities(self, logits: Any, ops: Any = np) -> Any:
         """A disease's own, and for the healthy classes together that of having no disease."""

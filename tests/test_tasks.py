@@ -83,7 +83,7 @@ def test_grades_in_other_words_must_be_listed():
 
 
 def test_a_far_grade_costs_more_than_a_near_one():
-    loss = Grade(list("012")).objective(keras, 0)["loss"]
+    loss = Grade(list("012")).objective(keras, 0).loss
     near, far = (float(loss(np.float32([[1, 0, 0]]), np.float32([logits]))[0]) for logits in ([0, 9, 0], [0, 0, 9]))
     moved = [wasserstein_distance([0], range(3), v_weights=softmax(logits)) for logits in ([0, 9, 0], [0, 0, 9])]
     assert far - near == pytest.approx(moved[1] - moved[0], abs=0.01)

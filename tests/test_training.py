@@ -22,9 +22,12 @@ from plant_models.settings import OPTIMIZERS
 from plant_models.tasks import SingleLabel
 from plant_models.training import checkpoint, frozen_features, loop, stages, steps
 from plant_models.training.augmentation import DRAWS, Augment, augment
+from plant_models.training.auxiliary import for_both_heads
 from plant_models.training.checkpoint import Checkpoint
 from plant_models.training.examples import training_examples
 from plant_models.training.optimizers import make_optimizer
+
+_MOST_STATE = {"auxiliary_classes": 4, "optimizer": "muon"}
 
 
 def batches_of(leaves, settings):
@@ -120,19 +123,51 @@ def test_each_optimizer_is_itself_and_pretrained_layers_move_less(name):
     new, pretrained = keras.Variable([1.0], name="new"), keras.Variable([1.0], name="old")
     optimizer = make_optimizer(settings, 0.1, 10, [pretrained])
     optimizer.apply([keras.ops.ones(1)] * 2, [new, pretrained])
-    assert {type(inner).__name__.lower() for inner in optimizer.optimizers} == {name}
+    assert all(type(inner).__name__.lower().removeprefix("kernel") == name for inner in optimizer.optimizers)
     assert 1 - pretrained.numpy() == pytest.approx((1 - new.numpy()) / 10, rel=1e-3)
     assert new.numpy() < 1
+
+
+def test_muon_moves_a_kernel_about_equally_in_every_direction_of_its_gradient():
+    kernel = keras.Variable(np.zeros((3, 1, 8, 6), "float32"))
+    gradient = np.random.default_rng(0).normal(size=(24, 6)) * [1, 1, 2, 4, 8, 16]
+    optimizer = make_optimizer(settings_for("plantxvit", optimizer="muon", recipe="paper"), 1.0, 1, [])
+    optimizer.apply([keras.ops.convert_to_tensor(gradient.reshape(kernel.shape), "float32")], [kernel])
+    left, _, right = np.linalg.svd(gradient, full_matrices=False)
+    moved = left.T @ -kernel.numpy().reshape(24, 6) @ right.T / (0.2 * 24**0.5)
+    np.testing.assert_allclose(moved, np.eye(6), atol=0.35)
+
+
+def test_two_heads_share_the_loss_and_only_the_first_is_scored():
+    targets, own, second = np.eye(3, dtype="float32")[[0, 1]], [[0.5, 0.3, 0.2]] * 2, [[0.1, 0.8, 0.1]] * 2
+    objective = for_both_heads(SingleLabel(list("abc")).objective(keras, 0))
+    logits = np.log(np.hstack([own, second])).astype("float32")
+    np.testing.assert_allclose(objective.loss(targets, logits), -np.log([0.5 * 0.1, 0.3 * 0.8]) / 2, rtol=1e-5)
+    assert list(objective.is_right(targets, logits)) == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("options", "outputs"), [({}, 8), ({"tied_patches": False}, 4), ({"frozen_through": "tokens"}, 4)]
+)
+def test_the_second_head_is_there_only_while_its_layer_trains(leaves, options, outputs):
+    settings = settings_for("plantxvit", image_size=24, blocks=1, augmentation="strong", **options)
+    network, batches, (stage,) = built(settings, 4), batches_of(leaves, settings), stages.stages_of(settings)
+    store, digests = batches.read.store, list(batches.digests)
+    training = stages.make_training_model(network, stage, settings, store, digests, auxiliary_layer="patch_norm")
+    assert training.model.output.shape[-1] == outputs and network.output.shape[-1] == 4
+    assert [each.shape for each in training.auxiliary] == ([(512, 4), (4,)] if outputs == 8 else [])
 
 
 def test_the_gpu_recipe_compiles_under_xla_with_mixed_precision(leaves):
     settings = settings_for("plantxvit", replace(CPU, gpus=1), image_size=24, blocks=1)
     network, batches = built(settings, 4), batches_of(leaves, settings)
     (stage,) = stages.stages_of(settings)
-    model = stages.make_training_model(network, stage, settings, batches.read.store, list(batches.digests)).model
+    store, digests = batches.read.store, list(batches.digests)
+    training = stages.make_training_model(network, stage, settings, store, digests, auxiliary_layer="patch_norm")
+    model = training.model
     architecture, task = architecture_of("plantxvit"), SingleLabel(list("abcd"))
     trainer = loop.Trainer(network, architecture, spec_of(architecture, settings, network), task, settings)
-    trainer.compile(model, stage, batches.steps)
+    trainer.compile(training, stage, batches.steps)
     assert np.isfinite(model.train_on_batch(*batches.example())[0])
     assert model.jit_compile
     assert network.get_layer("block1_conv1").compute_dtype == "float16"
@@ -142,7 +177,7 @@ def test_the_gpu_recipe_compiles_under_xla_with_mixed_precision(leaves):
     ("model", "options", "stop_after"),
     [
         ("gcn", {"image_size": 32, "epochs": 3, "min_steps": 1}, 2),
-        ("plantxvit", FROZEN | {"image_size": 20, "blocks": 1, "epochs": 3, "unfrozen_epochs": 1}, 1),
+        ("plantxvit", FROZEN | {"image_size": 20, "blocks": 1, "epochs": 3, "unfrozen_epochs": 1} | _MOST_STATE, 1),
     ],
 )
 def test_an_interrupted_run_resumes_exactly(leaves, tmp_path, monkeypatch, messages, model, options, stop_after):

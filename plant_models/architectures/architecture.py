@@ -41,6 +41,7 @@ class Architecture:
         restore: The reverse, for training on: from the kept model's weights, the network to train and a few
             pictures, to the weights of each of that network's layers that has any.
         adjust: Fills in the settings that follow from others.
+        auxiliary_layer: From `auxiliary_classes` on, its feature map feeds a second classifier in training.
         small_set: What changes in a recipe where all the photos are cross-validated.
     """
 
@@ -52,6 +53,7 @@ class Architecture:
     restore: Callable[[Weights, keras.Model, Any], list[list[np.ndarray]]] | None = None
     adjust: Callable[[Settings], dict[str, Any]] = field(default=lambda settings: {})
     small_set: Recipe = field(default_factory=dict)
+    auxiliary_layer: str | None = None
     smallest_image: int = 32
     name: str = ""
     builder_digest: str | None = None

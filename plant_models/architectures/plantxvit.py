@@ -165,7 +165,8 @@ def _describe(model: keras.Model, settings: Settings) -> ModelSpec:
     )
 
 
-_TUNED = TUNED | {"learning_rate": 2e-3, "tied_patches": True}
+# The second classifier pays where there are more classes than a token has values.
+_TUNED = TUNED | {"learning_rate": 2e-3, "tied_patches": True, "auxiliary_classes": 17}
 # On a large set, more repeats would spend half of each epoch on learning these few by heart.
 _VIEWS = {"augmentation": "crops", "views": 960, "view_repeats": 4}
 PLANTXVIT: Architecture = Architecture(
@@ -175,6 +176,7 @@ PLANTXVIT: Architecture = Architecture(
     reparameterise=reparameterise,
     restore=_tie_patches,
     adjust=_adjust,
+    auxiliary_layer="patch_norm",
     recipes={
         "paper": {"epochs": 40, "learning_rate": 1e-4, "batch_size": 16},
         "quick": _TUNED | _VIEWS | {"epochs": 8, "batch_size": 16, "frozen_through": "block2_pool"},

@@ -21,6 +21,7 @@ from plant_models.settings import Settings
 from plant_models.spec import ModelSpec
 from plant_models.tasks import Task
 from plant_models.training.augmentation import augment
+from plant_models.training.auxiliary import for_both_heads
 from plant_models.training.checkpoint import Checkpoint, CheckpointWriter, State
 from plant_models.training.examples import Examples
 from plant_models.training.monitor import StepMonitor, announce, require_finite
@@ -89,8 +90,8 @@ class Trainer:
     def assign(self, state: State) -> None:
         _assign(self.network.variables, state)
 
-    def compile(self, model: keras.Model, stage: Stage, steps: int) -> None:
-        settings, backbone = self.settings, self.architecture.backbone
+    def compile(self, training: TrainingModel, stage: Stage, steps: int) -> None:
+        model, settings, backbone = training.model, self.settings, self.architecture.backbone
         pretrained = [layer for layer in self.network.layers if backbone and backbone.holds(layer.name)]
         gentle = [weight for layer in pretrained if self.spec.pretrained for weight in layer.trainable_weights]
         optimizer = make_optimizer(settings, stage.rate, len(stage.epochs) * steps, gentle)
@@ -98,7 +99,10 @@ class Trainer:
             optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
         # JAX always compiles with XLA: without it, it would run one operation at a time.
         xla = settings.xla or backend.NAME == "jax"
-        model.compile(optimizer, jit_compile=xla, **self.task.objective(keras, settings.label_smoothing))
+        objective = self.task.objective(keras, settings.label_smoothing)
+        objective = for_both_heads(objective) if training.auxiliary else objective
+        accuracy = keras.metrics.MeanMetricWrapper(objective.is_right, "accuracy")
+        model.compile(optimizer, objective.loss, metrics=[accuracy], jit_compile=xla)
         model.optimizer.build(model.trainable_variables)
         self.network.optimizer = model.optimizer  # where callbacks look for it
 
@@ -117,7 +121,9 @@ class Trainer:
         if not remaining or self._stops(state):
             return
         digests = [*train.digests, *(val.digests if val else ())]
-        training = make_training_model(self.network, stage, settings, store, digests, self.spec.patch_pixels)
+        has_many = settings.auxiliary_classes and self.task.output_count >= settings.auxiliary_classes
+        auxiliary = self.architecture.auxiliary_layer if has_many else None
+        training = make_training_model(self.network, stage, settings, store, digests, self.spec.patch_pixels, auxiliary)
         batches = TrainingBatches(
             BatchReader(training.store, _HELD_BYTES_FOR_A_GPU if backend.current_device().gpus else _HELD_BYTES),
             train.digests, train.targets, settings.batch_size, settings.accumulation, settings.seed,
@@ -128,7 +134,7 @@ class Trainer:
         training = self._with_step(training, stage, batches)
         model = training.model
         if remaining.start > stage.epochs.start:
-            _assign(model.optimizer.variables, state.optimizer)
+            _assign(training.scaffolding, state.optimizer)
 
         log.info(f"Starting epoch {remaining.start + 1}.")
         with (
@@ -156,19 +162,19 @@ class Trainer:
         key = stage, training.store.folder, batches.steps, batches.weights is None
         if key in self.compiled:
             training, first = self.compiled[key]
-            for place, variable in enumerate(training.model.optimizer.variables):
+            for place, variable in enumerate(training.scaffolding):
                 variable.assign(first.get(place, keras.ops.zeros(variable.shape, variable.dtype)))
             return training
         self.compiled.clear()
-        self.compile(training.model, stage, batches.steps)
+        self.compile(training, stage, batches.steps)
         make_step(training.model, batches)
-        values = enumerate(variable.numpy() for variable in training.model.optimizer.variables)
+        values = enumerate(variable.numpy() for variable in training.scaffolding)
         self.compiled[key] = training, {place: value for place, value in values if value.any()}
         return training
 
     def _after(self, state: Checkpoint, row: dict[str, float], training: TrainingModel) -> Checkpoint:
         history, network = [*state.history, row], _snapshot(self.network.variables, leaving_out=training.frozen)
-        optimizer = _snapshot(training.model.optimizer.variables)
+        optimizer = _snapshot(training.scaffolding)
         if self.keep_last or not state.best or _is_better(row, history[state.best_epoch - 1], self.settings.monitor):
             return Checkpoint(history, len(history), network, optimizer, network)
         return Checkpoint(history, state.best_epoch, network, optimizer, state.best)

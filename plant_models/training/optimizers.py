@@ -1,4 +1,4 @@
-"""The five optimizers, with a recipe's schedule, decay and clipping."""
+"""The optimizers, with a recipe's schedule, decay and clipping."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,8 +6,16 @@ from typing import Any
 import keras
 
 from plant_models.settings import Settings
+from plant_models.training.muon import KernelMuon
 
-_CLASSES = {"sgd": "SGD", "rmsprop": "RMSprop", "adamax": "Adamax", "adam": "Adam", "nadam": "Nadam"}
+_CLASSES = {
+    "sgd": keras.optimizers.SGD,
+    "rmsprop": keras.optimizers.RMSprop,
+    "adamax": keras.optimizers.Adamax,
+    "adam": keras.optimizers.Adam,
+    "nadam": keras.optimizers.Nadam,
+    "muon": KernelMuon,
+}
 _WARM_UP_SHARE = 0.08
 
 
@@ -30,7 +38,7 @@ def _optimizer(settings: Settings, rate: float, steps: int) -> keras.Optimizer:
         schedule = keras.optimizers.schedules.CosineDecay(
             rate / 100 if warm_up else rate, steps - warm_up, warmup_target=rate, warmup_steps=warm_up
         )
-    optimizer = getattr(keras.optimizers, _CLASSES[settings.optimizer])(
+    optimizer = _CLASSES[settings.optimizer](
         learning_rate=schedule,
         weight_decay=settings.weight_decay or None,
         global_clipnorm=settings.clip_norm,

@@ -12,7 +12,7 @@ from plant_models.settings import SETTINGS, ModelSettings, Settings, option_name
 from plant_models.tasks import Grade
 
 # Our recipes state Adam's learning rate; each other optimizer gets this multiple of it.
-RATE_FACTORS = {"sgd": 60.0, "rmsprop": 1.0, "adamax": 2.0, "adam": 1.0, "nadam": 1.0}
+RATE_FACTORS = {"sgd": 60.0, "rmsprop": 1.0, "adamax": 2.0, "adam": 1.0, "nadam": 1.0, "muon": 2.5}
 # A crop shows another share of diseased leaf, and so another grade.
 _FOR_WHOLE_LEAVES = {"crops": "flips", "strong": "whole", "field": "whole"}
 # These apply only to a model whose builder or recipe names them.
@@ -62,6 +62,8 @@ def _check(settings: Settings, architecture: Architecture) -> None:
         _require_choice(architecture, "precision", settings.precision, ("float32",))
     if settings.image_size < architecture.smallest_image:
         raise PlantModelsError(f"--image-size must be at least {architecture.smallest_image} for {architecture.name}.")
+    if settings.auxiliary_classes and not architecture.auxiliary_layer:
+        raise PlantModelsError(f"auxiliary_classes does not apply to {architecture.name}. Leave it out.")
     if settings.learning_rate == 0:
         raise PlantModelsError("--learning-rate must be above 0.")
     if settings.batch_size % settings.accumulation:

@@ -14,6 +14,7 @@ from plant_models.data.cache import ArrayCache, Arrays
 from plant_models.inputs import GRAPH
 from plant_models.settings import Settings
 from plant_models.training.augmentation import DRAWS, Augment
+from plant_models.training.auxiliary import with_auxiliary
 from plant_models.training.frozen_features import cut, feature_cache, fill
 
 # Low, because a fresh optimizer takes full steps at once, in layers that everything else rests on.
@@ -35,6 +36,12 @@ class TrainingModel:
     model: keras.Model
     logits: Callable[[Arrays], np.ndarray]
     frozen: list[keras.Variable]  # in every stage, so that a checkpoint need not hold them
+    auxiliary: list[keras.Variable]  # of the second head, if `model` has one
+
+    @property
+    def scaffolding(self) -> list[keras.Variable]:
+        """What the stage changes besides the network."""
+        return [*self.model.optimizer.variables, *self.auxiliary]
 
 
 def stages_of(settings: Settings) -> list[Stage]:
@@ -52,7 +59,13 @@ def caches_features(settings: Settings, stage: Stage) -> bool:
 
 
 def make_training_model(
-    network: keras.Model, stage: Stage, settings: Settings, store: ArrayCache, digests: list[str], patch_pixels: int = 1
+    network: keras.Model,
+    stage: Stage,
+    settings: Settings,
+    store: ArrayCache,
+    digests: list[str],
+    patch_pixels: int = 1,
+    auxiliary_layer: str | None = None,
 ) -> TrainingModel:
     if stage.frozen_through != settings.frozen_through:
         # Layer by layer: setting it on the network does not undo the freezing of its stem.
@@ -61,6 +74,7 @@ def make_training_model(
     stem, head = cut(network, stage.frozen_through) if stage.frozen_through else (None, network)
     if stem is not None:
         stem.trainable = False
+    trained = head if auxiliary_layer is None else _with_second_head(network, head, auxiliary_layer, stage)
     frozen = stem.variables if stem is not None and not settings.unfrozen_epochs else []
     augment_pixels = not caches_features(settings, stage)
     if stem is not None and not augment_pixels:
@@ -69,7 +83,7 @@ def make_training_model(
             store, stem = features, None
     inputs = _placeholders(gather(store, digests[:1]))
 
-    def forward(batch: dict[str, Any], augment: Callable[[Any], Any] = lambda x: x, **mode: bool) -> Any:
+    def forward(head: keras.Model, batch: Arrays, augment: Callable[[Any], Any] = lambda x: x, **mode: bool) -> Any:
         if settings.preprocessing.kind is GRAPH:
             return head(inputs_for(head, batch))
         x = batch["features"] if "features" in batch else batch["image"]
@@ -78,15 +92,25 @@ def make_training_model(
         return head(x if augment_pixels else augment(x), **mode)
 
     if settings.augmentation in ("none", "edges", "field", "whole"):
-        model = keras.Model(inputs, forward(inputs))
+        model = keras.Model(inputs, forward(trained, inputs))
     else:
         draws = keras.Input((DRAWS,), name="draws")
         # A patch's side, in pixels or in cells of the frozen features.
         patch = patch_pixels if augment_pixels else settings.patch_size or 1
         layer = Augment(settings.augmentation, patch, keep_size=network.input.shape[1] is not None)
-        model = keras.Model(inputs | {"draws": draws}, forward(inputs, lambda x: layer(x, draws)))
+        model = keras.Model(inputs | {"draws": draws}, forward(trained, inputs, lambda x: layer(x, draws)))
     # Left to their default, augmentation layers in a user's network would act on validation photos too.
-    return TrainingModel(store, model, compiled(lambda batch: forward(batch, training=False), network), frozen)
+    logits = compiled(lambda batch: forward(head, batch, training=False), network)
+    own = set(map(id, network.variables))
+    return TrainingModel(store, model, logits, frozen, [each for each in trained.weights if id(each) not in own])
+
+
+def _with_second_head(network: keras.Model, head: keras.Model, layer: str, stage: Stage) -> keras.Model:
+    """`head` itself where `layer` is frozen, or is not in this form of the network."""
+    if not any(each.name == layer and each.trainable for each in head.layers):
+        return head
+    both = with_auxiliary(network, network.get_layer(layer))
+    return cut(both, stage.frozen_through)[1] if stage.frozen_through else both
 
 
 def _placeholders(batch: Arrays) -> dict[str, Any]:
