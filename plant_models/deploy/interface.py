@@ -29,10 +29,15 @@ def in_order(names: Iterable[str]) -> list[str]:
     return sorted(names, key=lambda name: places.get(name, len(places)))
 
 
+def has_evidence_map(spec: ModelSpec, preprocessing: Preprocessing) -> bool:
+    """A graph model's evidence is for superpixels, and forms no grid."""
+    return spec.evidence_layer is not None and preprocessing.kind is IMAGE
+
+
 def describe_outputs(format: str, spec: ModelSpec, preprocessing: Preprocessing) -> dict[str, str]:
     if format == CLASSIFIER:
         return {name: OUTPUTS[name] for name in ("probabilities", "doubts")}
-    has_map = spec.evidence_layer and preprocessing.kind is IMAGE
+    has_map = has_evidence_map(spec, preprocessing)
     lacking = {"doubts": True, "probabilities_copy": format == "savedmodel", "evidence": not has_map}
     return {name: meaning for name, meaning in OUTPUTS.items() if not lacking.get(name)}
 

@@ -9,10 +9,10 @@ from markupsafe import Markup
 from plant_models.console import log
 from plant_models.deploy.formats import format_of
 from plant_models.deploy.inference import fastest_network
+from plant_models.deploy.interface import has_evidence_map
 from plant_models.deploy.notebook_frame import in_colab, in_notebook, show_in_cell
 from plant_models.deploy.predictor import Predictor
 from plant_models.deploy.web_page import Application, WebPage, listen
-from plant_models.inputs import IMAGE
 from plant_models.runs import Run, RunLike, is_run, notes_for_others, open_run, read_record
 from plant_models.workflows.uploads import Diagnoser
 
@@ -46,7 +46,7 @@ def serve(model: RunLike, host: str = "127.0.0.1", port: int = 7860, *, wait: bo
 
 
 def _run_diagnoser(run: Run) -> Diagnoser:
-    if run.spec.evidence_layer and run.preprocessing.kind is IMAGE:
+    if has_evidence_map(run.spec, run.preprocessing):
         return Diagnoser(Predictor.open(run))
     # Here, since serving an export needs no TensorFlow.
     from plant_models.explanations.methods import explainers, readable
