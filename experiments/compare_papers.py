@@ -35,7 +35,7 @@ def compare(
         for name in model.split(",") if model else data_set.published:
             run = plant_models.train(source, name, figures=False, **given(options))
             row = pd.DataFrame([beside_paper(run, data_set, source)])
-            keep_rows(RESULTS / "compare-papers.csv", row, ["data", "model", "recipe"])
+            keep_rows(RESULTS / "compare-papers.csv", row, ["data", "model", "recipe", "changed"])
             print(row.to_string(index=False, float_format="{:.4f}".format, na_rep=""))
 
 
@@ -54,7 +54,7 @@ def beside_paper(run: Run, data_set: DataSet, source: Source) -> dict[str, Any]:
         "model": run.settings.model,
         "recipe": run.settings.recipe,
         "epochs": run.settings.epochs,
-        "changed": " ".join(f"{name}={value}" for name, value in sorted(run.options.items())),
+        "changed": " ".join(f"{name}={value}" for name, value in sorted(run.options.items())) or None,
         "photos": len(source.table),
         "published_photos": data_set.photos,
         "classes": len(run.classes),
