@@ -17,7 +17,9 @@ from plant_models.errors import PlantModelsError
 from plant_models.parallel import core_count
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+# Both back ends would otherwise take most of a GPU's memory at once, and leave none for a second run.
 os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 # Large tensors' memory is then used again. Fresh pages from the system can cost a light step more than its arithmetic.
 os.environ.setdefault("TF_CPU_ALLOCATOR_USE_BFC", "true")
 if platform.machine() in ("x86_64", "AMD64"):

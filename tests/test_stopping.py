@@ -11,6 +11,7 @@ from keras.callbacks import CSVLogger, EarlyStopping, LambdaCallback
 
 import plant_models
 from plant_models import PlantModelsError, Run
+from plant_models.training.monitor import StepMonitor
 
 SMALL = {"image_size": 8, "augmentation": "none", "min_steps": 1, "figures": False}
 # Too low to change a float32 weight, so no epoch is better than the first.
@@ -44,6 +45,16 @@ def test_kerass_callbacks_see_every_step_and_may_stop_the_run(leaves, tmp_path):
     history = run.table("history")
     assert len(history) == 2 and steps == [*range(-(-run.metrics["n"]["train"] // 16))] * 2
     np.testing.assert_allclose(pd.read_csv(tmp_path / "log.csv")["val_loss"], history["val_loss"], rtol=1e-4)
+
+
+def test_only_callbacks_with_a_hook_for_batches_make_a_step_wait_for_its_logs():
+    class Older(keras.callbacks.Callback):
+        def on_batch_end(self, batch, logs=None):
+            pass
+
+    watching = [Older(), LambdaCallback(on_train_batch_begin=print), keras.callbacks.TerminateOnNaN()]
+    others = [EarlyStopping(), LambdaCallback(on_epoch_end=print)]
+    assert StepMonitor(print, range(1), 1, others + watching).callbacks == watching
 
 
 def test_history_grows_and_a_stopped_run_is_finished_at_its_best_epoch(leaves, tmp_path):

@@ -10,6 +10,8 @@ import numpy as np
 from plant_models.console import duration, log
 from plant_models.errors import PlantModelsError
 
+_STEP_HOOKS = ("on_train_batch_begin", "on_train_batch_end", "on_batch_begin", "on_batch_end")
+
 
 def require_finite(value: float) -> None:
     if not np.isfinite(value):
@@ -28,7 +30,7 @@ def announce(row: dict[str, float], epochs: int, stage_end: int) -> None:
 class StepMonitor:
     """Moves the progress bar, stops at a NaN, gives an early estimate, and passes each step on to `callbacks`.
 
-    Reading a step's logs waits for the device, so without callbacks it reads only a few.
+    Reading a step's logs waits for the device, so it reads only a few unless a callback watches the steps.
     """
 
     # The first steps include compiling.
@@ -37,7 +39,8 @@ class StepMonitor:
     def __init__(
         self, advance: Callable[[int], None], epochs: range, steps: int, callbacks: Sequence[keras.callbacks.Callback]
     ) -> None:
-        self.advance, self.epochs, self.steps, self.callbacks = advance, epochs, steps, callbacks
+        self.advance, self.epochs, self.steps = advance, epochs, steps
+        self.callbacks = [callback for callback in callbacks if _watches_steps(callback)]
         self.done = 0
         self.began = 0.0
 
@@ -60,3 +63,11 @@ class StepMonitor:
             each = (time.perf_counter() - self.began) / (self._TIMED_TO - self._TIMED_FROM)
             estimate = duration(each * self.steps * len(self.epochs))
             log.info(f"Training to the end of epoch {self.epochs.stop} will take about {estimate}.")
+
+
+def _watches_steps(callback: keras.callbacks.Callback) -> bool:
+    """A `LambdaCallback` keeps its hooks on the instance."""
+    return any(
+        hook in vars(callback) or getattr(type(callback), hook) is not getattr(keras.callbacks.Callback, hook)
+        for hook in _STEP_HOOKS
+    )
