@@ -1,6 +1,8 @@
 # Every target sets up the virtual environment first. `make help` lists them.
 
-PYTHON ?= python3
+# TensorFlow has no build for a later Python yet.
+PYTHON_VERSION := $(shell cat .python-version)
+PYTHON ?= python$(PYTHON_VERSION)
 VENV ?= .venv
 BIN := $(VENV)/bin
 EXTRAS ?= test,kaggle,litert,onnx
@@ -36,8 +38,13 @@ help:
 
 install: $(READY)
 
-$(VENV)/.installed: setup.cfg constraints.txt
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: make PYTHON=python3.11 ...")'
+is_right_python = $(1) --version 2>/dev/null | grep -qF "Python $(PYTHON_VERSION)."
+
+$(VENV)/.installed: setup.cfg constraints.txt .python-version
+	@$(call is_right_python,$(PYTHON)) || \
+		{ echo "Python $(PYTHON_VERSION) is needed. Install it, or name yours with PYTHON=PATH." >&2; exit 1; }
+	@test ! -e $(BIN)/python || $(call is_right_python,$(BIN)/python) || \
+		{ echo "$(VENV) was made with another Python than $(PYTHON_VERSION). Remove it, or name a new folder with VENV=." >&2; exit 1; }
 	$(PYTHON) -m venv $(VENV)
 	$(PIP_INSTALL) ".[$(EXTRAS)]"
 	@touch $@

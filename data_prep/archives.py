@@ -87,10 +87,6 @@ def _extract(archive: Path, folder: Path) -> None:
     if archive.suffix.lower() == ".zip":
         unzip(archive, folder)
     elif tarfile.is_tarfile(archive):
-        if not hasattr(tarfile, "data_filter"):
-            raise PlantModelsError(
-                f"Python before 3.11.4 cannot unpack {archive} safely. Unpack it, and give the folder as ARCHIVE."
-            )
         try:
             with tarfile.open(archive) as members:
                 members.extractall(folder, filter="data")

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from functools import partial
 from http import HTTPStatus
 from pathlib import Path
-from typing import TypeVar
 
 import requests
 
@@ -17,7 +16,6 @@ from data_prep.archives import AddZip, add_zip, add_zips, unpack
 from plant_models import PlantModelsError
 from plant_models.console import log, track
 
-T = TypeVar("T")
 # Takes the folder in which downloads outlast a failure, and the new folder to fill.
 Download = Callable[[Path, Path], None]
 
@@ -113,14 +111,14 @@ def _append_rest(url: str, file: Path) -> None:
             content.writelines(chunks)
 
 
-def _request(url: str, attempt: Callable[[], T]) -> T:
+def _request[T](url: str, attempt: Callable[[], T]) -> T:
     try:
         return _retrying(url, attempt)
     except requests.RequestException as error:
         raise PlantModelsError(f"{url} cannot be fetched ({error}). It may have moved, so {BY_HAND}.") from None
 
 
-def _retrying(what: str, attempt: Callable[[], T]) -> T:
+def _retrying[T](what: str, attempt: Callable[[], T]) -> T:
     """Tries again after a broken connection or a busy server. A refusal is raised at once."""
     waits = list(_WAITS)
     while True:

@@ -52,7 +52,7 @@ def _cropped_zips(server: str) -> list[RemoteFile]:
             for file in files
             if (name := _class_of(file["filename"]))
         ]
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         cropped = []
     if not cropped:
         raise PlantModelsError(f"{listing} does not list the cropped classes. Look for doi {_DOI}, {BY_HAND}.")

@@ -14,7 +14,6 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -34,13 +33,11 @@ from plant_models.files import write_table
 from plant_models.inputs import Preprocessing
 from plant_models.parallel import parallel_map
 
-T = TypeVar("T")
-
 
 def measure(photos: int) -> dict[str, float]:
     row: dict[str, float] = {"photos": photos}
 
-    def timed(name: str, work: Callable[[], T]) -> T:
+    def timed[T](name: str, work: Callable[[], T]) -> T:
         began = time.perf_counter()
         result = work()
         row[f"{name}_seconds"] = round(time.perf_counter() - began, 1)

@@ -331,7 +331,7 @@ def cache(clear: Annotated[bool, Option("--clear", help="Delete it. Runs are not
         print(f"  {section:10}{size / 1e6:10,.1f} MB")
 
 
-def print_run(run: "api.Run") -> None:
+def print_run(run: api.Run) -> None:
     from plant_models.reporting.terminal import source_lines, weakest_line
 
     print(run.title)
@@ -343,7 +343,7 @@ def print_run(run: "api.Run") -> None:
     print(f"Report: {report}" if report.exists() else f"Run: {run.folder}")
 
 
-def _print_summary(done: "api.Sweep | api.Comparison", held_out: "pd.DataFrame | None" = None) -> None:
+def _print_summary(done: api.Sweep | api.Comparison, held_out: pd.DataFrame | None = None) -> None:
     from plant_models.reporting.tables import readable
 
     print(done.title, readable(done.summary, done.varied).to_string(index=False), done.verdict, sep="\n")
@@ -353,20 +353,20 @@ def _print_summary(done: "api.Sweep | api.Comparison", held_out: "pd.DataFrame |
         print(f"Tables and plot: {done.folder}")
 
 
-def print_sweep(done: "api.Sweep") -> None:
+def print_sweep(done: api.Sweep) -> None:
     _print_summary(done, done.held_out)
     if len(failed := done.results[done.results["status"] == "failed"]):
         listing = "".join(f"\n  {run}: {error}" for run, error in zip(failed["run"], failed["error"], strict=True))
         raise PlantModelsError(f"{len(failed)} runs failed; the same command tries them again:{listing}")
 
 
-def _print_metrics(metrics: "pd.DataFrame") -> None:
+def _print_metrics(metrics: pd.DataFrame) -> None:
     from plant_models.reporting.terminal import score_lines
 
     print(*score_lines(metrics), sep="\n")
 
 
-def _print_survey(table: "pd.DataFrame", csv: Path | None) -> None:
+def _print_survey(table: pd.DataFrame, csv: Path | None) -> None:
     from plant_models.reporting.survey import readable_survey
     from plant_models.workflows.survey import own_columns
 
@@ -377,7 +377,7 @@ def _print_survey(table: "pd.DataFrame", csv: Path | None) -> None:
     _fail_on_bad_photos(table)
 
 
-def _fail_on_bad_photos(table: "pd.DataFrame") -> None:
+def _fail_on_bad_photos(table: pd.DataFrame) -> None:
     from plant_models.workflows.survey import errors_of
 
     if errors := errors_of(table):

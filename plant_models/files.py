@@ -113,7 +113,7 @@ def read_arrays(path: Path) -> dict[str, np.ndarray]:
     try:
         with np.load(path, allow_pickle=False) as saved:
             return dict(saved)
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error):
+    except ValueError, EOFError, zipfile.BadZipFile, zlib.error:
         raise _damaged(path) from None
 
 

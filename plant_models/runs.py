@@ -39,7 +39,7 @@ class Run:
     stand_ins: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)  # see `migrate`
 
     @classmethod
-    def open(cls, folder: str | Path, finished: bool = True) -> "Run":
+    def open(cls, folder: str | Path, finished: bool = True) -> Run:
         folder = Path(folder)
         if not is_run(folder):
             raise PlantModelsError(f"{folder} is not a run: it has no config.json. Name a folder that train wrote.")
@@ -52,7 +52,7 @@ class Run:
         return run
 
     @classmethod
-    def from_config(cls, file: Path) -> "Run":
+    def from_config(cls, file: Path) -> Run:
         record = read_record(file)
         try:
             record["settings"], record["spec"] = Settings(**record["settings"]), ModelSpec.from_record(record["spec"])
@@ -141,7 +141,7 @@ def read_record(file: Path, content: bytes | str | None = None) -> dict[str, Any
         record = json.loads(file.read_bytes() if content is None else content)
         if (version := record.pop("format_version")) <= FORMAT_VERSION:
             return migrate(record, version, file)
-    except (ValueError, KeyError, TypeError, AttributeError):
+    except ValueError, KeyError, TypeError, AttributeError:
         raise PlantModelsError(
             f"{file} is damaged, or is not from plant-models. Restore it, or make it again."
         ) from None

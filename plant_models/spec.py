@@ -33,6 +33,6 @@ class ModelSpec:
     pretrained: Pretrained | None = None
 
     @classmethod
-    def from_record(cls, record: dict[str, Any]) -> "ModelSpec":
+    def from_record(cls, record: dict[str, Any]) -> ModelSpec:
         values = {name: tuple(value) if isinstance(value, list) else value for name, value in record.items()}
         return cls(**values | {"pretrained": values.get("pretrained") and Pretrained(**values["pretrained"])})  # type: ignore[arg-type]

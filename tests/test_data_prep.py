@@ -3,7 +3,6 @@ import io
 import json
 import random
 import shutil
-import tarfile
 import threading
 import unicodedata
 import zipfile
@@ -278,15 +277,11 @@ def test_plantvillages_leaf_maps_become_groups(tmp_path):
     assert not source_named("grape", tmp_path, group_column="none").table["group"].any()
 
 
-def test_the_users_own_archive_in_coffees_layout(tmp_path, monkeypatch):
+def test_the_users_own_archive_in_coffees_layout(tmp_path):
     inside = write_photos(tmp_path / "lara/classification/dataset", [f"leaf/{number}.jpg" for number in (1, 2, 3)])
     (inside / "dataset-full.csv").write_text("id,predominant_stress,rust\n1,2,1\n2,0,0\n3,5,1\n")
     archive = Path(shutil.make_archive(tmp_path / "lara", "gztar", tmp_path, "lara"))
-    with monkeypatch.context() as earlier_python:
-        earlier_python.delattr(tarfile, "data_filter", raising=False)
-        with pytest.raises(PlantModelsError, match="give the folder as ARCHIVE"):
-            data_targets.get("coffee", tmp_path / "data", archive)
-    data_targets.get("coffee", tmp_path / "data", archive if hasattr(tarfile, "data_filter") else tmp_path / "lara")
+    data_targets.get("coffee", tmp_path / "data", archive)
     assert list(source_named("coffee", tmp_path / "data").table["label"]) == ["rust", "healthy"]
     assert source_named("coffee", tmp_path / "data", label_column="rust").table["label"].nunique() == 2
 

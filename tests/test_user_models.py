@@ -71,6 +71,13 @@ def with_head(x, class_count):
     return keras.layers.Dense(class_count)(keras.layers.GlobalAveragePooling2D()(x))
 
 
+def test_a_builder_may_be_annotated_with_names_that_only_a_type_checker_knows():
+    def annotated(class_count: int, image_size: Pixels, width: int = 3) -> Network:  # noqa: F821
+        return keras.Sequential([keras.layers.GlobalAveragePooling2D(), keras.layers.Dense(class_count)])
+
+    assert architecture_of(annotated).arguments["width"] == 3
+
+
 def nested(class_count, image_size):
     base = keras.applications.MobileNet((image_size, image_size, 3), 0.25, include_top=False, weights=None)
     base = keras.Model(base.input, base.get_layer("conv_pw_2_relu").output)

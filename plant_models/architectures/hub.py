@@ -50,7 +50,7 @@ def _holds(file: Path, names: list[str]) -> bool:
     try:
         with safe_open(file, "numpy") as tensors:
             return set(names) <= set(tensors.keys())
-    except (OSError, SafetensorError):
+    except OSError, SafetensorError:
         return False
 
 

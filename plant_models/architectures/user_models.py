@@ -5,6 +5,7 @@ import importlib.util
 import inspect
 import sys
 import sysconfig
+from annotationlib import Format
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import fields
@@ -158,9 +159,11 @@ def _checked(build: Callable[..., Any], name: str) -> Callable[..., keras.Model]
 
 def _signature(build: Callable[..., Any]) -> inspect.Signature:
     """The settings that `build` is given. Its other arguments, such as its own `weights`, keep their defaults."""
+    # As strings, since an annotation may name what only a type checker imports.
+    parameters = inspect.signature(build, annotation_format=Format.STRING).parameters
     shaping = [
         each.replace(kind=each.KEYWORD_ONLY)
-        for each in list(inspect.signature(build).parameters.values())[2:]
+        for each in list(parameters.values())[2:]
         if each.name in _SHAPE_SETTINGS and (each.default in (None, each.empty) or np.isscalar(each.default))
     ]
     return inspect.Signature([inspect.Parameter("image_size", inspect.Parameter.KEYWORD_ONLY), *shaping])

@@ -41,7 +41,7 @@ def _structured(file: Path) -> Table:
         rows = [{name: _text(value) for name, value in row.items()} for task in records for row in _label_studio(task)]
     except (ValueError, SyntaxError) as error:
         raise PlantModelsError(f"{file} is damaged or cut short ({error}). Export it again.") from None
-    except (KeyError, TypeError, AttributeError):
+    except KeyError, TypeError, AttributeError:
         rows = []
     if not rows:
         raise PlantModelsError(

@@ -5,13 +5,14 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import batched
 from typing import Any
 
 import numpy as np
 
 from plant_models.data.cache import ArrayCache, Arrays
 from plant_models.inputs import NODE_MASK
-from plant_models.parallel import chunks, core_count, parallel_map
+from plant_models.parallel import core_count, parallel_map
 
 # Graphs are padded to a multiple of this, which keeps the number of shapes small.
 _NODE_MULTIPLE = 4
@@ -56,7 +57,7 @@ def gather(store: ArrayCache, digests: Iterable[str]) -> Arrays:
 
 
 def in_order(store: ArrayCache, digests: Iterable[str], size: int) -> Iterator[Arrays]:
-    return parallel_map(BatchReader(store), chunks(digests, size), ahead=2)
+    return parallel_map(BatchReader(store), batched(digests, size), ahead=2)
 
 
 class BatchReader:

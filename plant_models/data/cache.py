@@ -106,7 +106,7 @@ class ArrayCache:
                 # Opening checks the length, which is all that can be checked of an entry from release 0.3.
                 stored = (file.metadata() or {}).get("checksum")
                 return stored is None or stored == _checksum({name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118
-        except (FileNotFoundError, SafetensorError):
+        except FileNotFoundError, SafetensorError:
             return False
 
     def __getitem__(self, digest: str) -> Arrays:

@@ -32,7 +32,7 @@ class Views:
     kinds: tuple[str, ...]
 
     @classmethod
-    def for_run(cls, dataset: Dataset, run: Run) -> "Views":
+    def for_run(cls, dataset: Dataset, run: Run) -> Views:
         if run.settings.task == Grade.name:
             return cls(dataset, (WHOLE,))
         return cls(dataset, (FIELD,) if run.spec.slow_backbone else (FIELD, CAMERA))

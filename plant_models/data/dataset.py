@@ -53,7 +53,7 @@ class Dataset:
         descriptions = description_store()
         return np.stack([descriptions.read(digest, "hash") for digest in self.table["digest"]])
 
-    def subset(self, keep: pd.Series | np.ndarray) -> "Dataset":
+    def subset(self, keep: pd.Series | np.ndarray) -> Dataset:
         return replace(self, table=self.table[keep].reset_index(drop=True))
 
 

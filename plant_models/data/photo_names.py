@@ -107,7 +107,7 @@ def photo_column(table: Table, finder: PhotoFinder, wanted: str | None = None) -
     likely = [name for name in matching if _means_photos(table, name)] or matching
     found = {name: [finder.candidates(cell) for cell in table.cells[name]] for name in likely}
     best = max(likely, key=lambda name: sum(len(photos) == 1 for photos in found[name]))
-    rivals = [name for name in likely if any(map(_disagree, found[name], found[best]))]
+    rivals = [name for name in likely if any(map(_disagree, found[name], found[best], strict=True))]
     if not _holds_file_names(table.cells[best]) and not is_photo_header(best):
         # Row numbers can match numbered photos by chance, while the real names match none.
         rivals += [name for name in table.cells if name not in likely and _holds_file_names(table.cells[name])]

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 import pandas as pd
 
@@ -14,8 +13,6 @@ from plant_models.data.photo_names import PhotoFinder, photo_column, photo_colum
 from plant_models.data.stream import Photo, Photos, find_photos
 from plant_models.data.tables import TABLE_SUFFIXES, Table, read_tables
 from plant_models.errors import PlantModelsError, some
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -28,12 +25,12 @@ class PhotoTable:
         """Each photo once, though a table may name it in several rows."""
         return list(dict.fromkeys(photo.path for photo in self.photos if not photo.error))
 
-    def without(self, files: Iterable[Path]) -> "PhotoTable":
+    def without(self, files: Iterable[Path]) -> PhotoTable:
         """For photos that were named outright. A table's rows all stay."""
         unwanted = {file.resolve() for file in files} if self.cells.columns.empty else set()
         return PhotoTable(self.cells, [photo for photo in self.photos if photo.path.resolve() not in unwanted])
 
-    def for_rows(self, results: Iterable[T], missing: Callable[[Photo], T]) -> list[T]:
+    def for_rows[T](self, results: Iterable[T], missing: Callable[[Photo], T]) -> list[T]:
         """From a result for each of `paths` to one for each row."""
         found = dict(zip(self.paths, results, strict=True))
         return [missing(photo) if photo.error else found[photo.path] for photo in self.photos]

@@ -114,7 +114,7 @@ def _turn(image: Image.Image) -> Image.Transpose | None:
     """What sets the picture upright. `exif_transpose` writes all the tags again, and fails on any odd one."""
     try:
         return _TURNS.get(str(image.getexif().get(ExifTags.Base.Orientation)))
-    except (SyntaxError, ValueError, TypeError, struct.error):
+    except SyntaxError, ValueError, TypeError, struct.error:
         return None
 
 

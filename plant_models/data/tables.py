@@ -105,7 +105,7 @@ def _sheet_rows(file: Path, wanted: str | None) -> dict[str, _Rows]:
     try:
         with warnings.catch_warnings(action="ignore"):  # about styles and drop-down lists, which do not matter here
             results, formulas = load_workbook(file, data_only=True), load_workbook(file)
-    except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, TypeError, SyntaxError, OSError):
+    except zipfile.BadZipFile, zlib.error, KeyError, ValueError, TypeError, SyntaxError, OSError:
         raise PlantModelsError(
             f"{file} is not a workbook, or it is damaged or has a password. Open it and save it again as .xlsx."
         ) from None

@@ -3,6 +3,7 @@
 import timeit
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,6 @@ from plant_models.deploy.runtime import Batched, Runtime, batch_size_for
 from plant_models.errors import PlantModelsError
 from plant_models.evaluation.calibration import Calibration
 from plant_models.inputs import Preprocessing
-from plant_models.parallel import chunks
 from plant_models.reasons import REASONS
 from plant_models.runs import Run, RunLike, is_run, open_run, read_record
 from plant_models.tasks import SingleLabel, Task, task_of
@@ -41,7 +41,7 @@ class Predictor:
     task_record: dict[str, Any] = field(default_factory=lambda: {"name": SingleLabel.name})
 
     @classmethod
-    def open(cls, model: RunLike) -> "Predictor":
+    def open(cls, model: RunLike) -> Predictor:
         if not isinstance(model, Run) and (kind := format_of(Path(model))):
             return cls._of_export(Path(model), kind)
         if not is_run(model):
@@ -50,7 +50,7 @@ class Predictor:
         return cls.of_network(run, fastest_network(run))
 
     @classmethod
-    def of_network(cls, run: Run, network: Runtime) -> "Predictor":
+    def of_network(cls, run: Run, network: Runtime) -> Predictor:
         calibration, size = Calibration.of(run), batch_size_for(network, run.preprocessing)
         answer = Batched(lambda batch: calibration.postprocess(network(batch)), size)
         return cls(run.classes, run.preprocessing, answer, run.task_record)
@@ -60,13 +60,13 @@ class Predictor:
         return task_of(self.classes, self.task_record)
 
     @classmethod
-    def _of_export(cls, path: Path, kind: Format) -> "Predictor":
+    def _of_export(cls, path: Path, kind: Format) -> Predictor:
         try:
             record = read_record(path, kind.reader.read_record(path))
             runtime, complete = kind.reader.load(path), record.get("complete_answers", dict)
             preprocessing, task = Preprocessing(**record["preparation"]), record.get("task", {"name": SingleLabel.name})
             return cls(record["classes"], preprocessing, lambda batch: complete(runtime(batch)), task)
-        except (PlantModelsError, ModuleNotFoundError):
+        except PlantModelsError, ModuleNotFoundError:
             raise
         except Exception as error:  # each runtime raises its own kinds for a damaged file
             raise PlantModelsError(
@@ -77,7 +77,7 @@ class Predictor:
         return self.answers_to(prepared_photos(paths, self.preprocessing))
 
     def answers_to(self, photos: Iterable[Photo]) -> Iterator[Answer]:
-        for some in chunks(photos, batch_size_for(self.answer, self.preprocessing)):
+        for some in batched(photos, batch_size_for(self.answer, self.preprocessing)):
             answers = self._answer_all([photo for photo in some if not photo.error])
             for photo in some:
                 yield Answer(photo, np.full(len(self.classes), np.nan), "error") if photo.error else next(answers)

@@ -27,7 +27,7 @@ Diagnose = Callable[[str, bytes | None], dict[str, Any]]
 class WebPage:
     """A server that runs in the background, at `local_url`, until `close()`."""
 
-    def __init__(self, listener: socket.socket, application: "Application") -> None:
+    def __init__(self, listener: socket.socket, application: Application) -> None:
         host, self.port = listener.getsockname()[:2]
         self._application = application
         self._server = make_server(

@@ -50,7 +50,7 @@ class Calibration:
     checks: tuple[Check, ...]
 
     @classmethod
-    def of(cls, run: Run) -> "Calibration":
+    def of(cls, run: Run) -> Calibration:
         arrays, checks = run.arrays("calibration"), []
         for place, (reason, kind, overruled_at) in enumerate(arrays["checks"].tolist()):
             own = {key.partition("/")[2]: array for key, array in arrays.items() if key.startswith(f"{place}/")}

@@ -59,12 +59,12 @@ class Scored:
     rows: pd.DataFrame
 
     @classmethod
-    def of_rows(cls, outputs: dict[str, np.ndarray], photos: pd.DataFrame, views: pd.DataFrame) -> "Scored":
+    def of_rows(cls, outputs: dict[str, np.ndarray], photos: pd.DataFrame, views: pd.DataFrame) -> Scored:
         rows = pd.concat([photos.assign(view=""), views], ignore_index=True)
         return cls(outputs, rows[["label", "source", "view"]])
 
     @classmethod
-    def joined(cls, parts: Sequence["Scored"]) -> "Scored":
+    def joined(cls, parts: Sequence[Scored]) -> Scored:
         outputs = {name: np.concatenate([part.outputs[name] for part in parts]) for name in parts[0].outputs}
         return cls(outputs, pd.concat([part.rows for part in parts], ignore_index=True))
 
@@ -73,19 +73,19 @@ class Scored:
         return self.rows["label"].to_numpy(str)
 
     @property
-    def photos(self) -> "Scored":
+    def photos(self) -> Scored:
         return self.only("")
 
     @property
-    def same_scene(self) -> "Scored":
+    def same_scene(self) -> Scored:
         """The photos, and what another camera would have made of them."""
         return self.only("", CAMERA, RESAMPLED)
 
-    def only(self, *views: str) -> "Scored":
+    def only(self, *views: str) -> Scored:
         kept = self.rows["view"].isin(views).to_numpy()
         return Scored({name: array[kept] for name, array in self.outputs.items()}, self.rows[kept])
 
-    def measured(self, measures: Measures) -> "Scored":
+    def measured(self, measures: Measures) -> Scored:
         """With each measure's distances among its outputs, under its reason."""
         return replace(self, outputs=self.outputs | {name: each(self.outputs) for name, each in measures.items()})
 

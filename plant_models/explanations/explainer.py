@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, ClassVar, TypeVar
+from itertools import batched
+from typing import Any, ClassVar
 
 import cv2
 import keras
@@ -19,10 +20,8 @@ from plant_models.data.cache import Arrays
 from plant_models.data.preprocessing import from_pixels
 from plant_models.errors import PlantModelsError, some
 from plant_models.inputs import GRAPH, IMAGE, Preprocessing
-from plant_models.parallel import chunks, parallel_map
+from plant_models.parallel import parallel_map
 from plant_models.spec import ModelSpec
-
-T = TypeVar("T")
 
 
 @dataclass
@@ -50,7 +49,7 @@ class ExplainedModel:
     def logits_of(self, pictures: Iterable[np.ndarray]) -> np.ndarray:
         """The logits for altered copies of preprocessed pixels."""
         prepared = parallel_map(lambda pixels: from_pixels(pixels, self.preprocessing), pictures)
-        batches = map(collate, chunks(prepared, 2 * self.preprocessing.kind.inference_size))
+        batches = map(collate, batched(prepared, 2 * self.preprocessing.kind.inference_size))
         if self.runtime:
             return np.concatenate([self.runtime(batch)["logits"] for batch in batches])
         return np.concatenate([self._logits(inputs_for(self.network, batch)) for batch in batches])
@@ -80,7 +79,7 @@ class ForwardPass:
     targets: Tensor = None
     _shared: dict[object, Any] = field(default_factory=dict)
 
-    def shared(self, key: object, compute: Callable[[], T]) -> T:
+    def shared[T](self, key: object, compute: Callable[[], T]) -> T:
         if key not in self._shared:
             self._shared[key] = compute()
         return self._shared[key]
@@ -133,7 +132,7 @@ class Explainer:
         return {}
 
     @cached_property
-    def _alone(self) -> "ExplainerGroup":
+    def _alone(self) -> ExplainerGroup:
         return ExplainerGroup(self.model, [self])
 
     def __call__(self, batch: Arrays, targets: np.ndarray | int | None = None) -> np.ndarray:

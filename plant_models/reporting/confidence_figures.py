@@ -23,7 +23,7 @@ def plot_reliability(drawing: Figure, labels: np.ndarray, probabilities: np.ndar
         photos = pd.DataFrame({"confidence": values.max(axis=1), "correct": correct})
         grouped = photos.groupby(confidence_bins(values.max(axis=1)))
         means, sizes = grouped.mean(), grouped.size()
-        bounds = np.array(list(map(wilson_interval, means["correct"], sizes))).T
+        bounds = np.array(list(map(wilson_interval, means["correct"], sizes, strict=True))).T
         margins = np.abs(bounds - means["correct"].to_numpy())
         axes.errorbar(
             means["confidence"], means["correct"], margins, fmt="o-", color=colour, elinewidth=0.6, label=name

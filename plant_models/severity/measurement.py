@@ -19,7 +19,7 @@ class Measurement:
     lesions: np.ndarray
 
     @classmethod
-    def of(cls, photo: np.ndarray, segment: Segmenter) -> "Measurement":
+    def of(cls, photo: np.ndarray, segment: Segmenter) -> Measurement:
         """Raises `NoLeaf`."""
         leaf = find_leaf(photo)
         return cls(leaf.picture, *segment(leaf))

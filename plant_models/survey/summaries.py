@@ -26,7 +26,7 @@ class Diagnoses:
     healthy: list[str]
 
     @classmethod
-    def of(cls, task: Task, run: Run | None) -> "Diagnoses":
+    def of(cls, task: Task, run: Run | None) -> Diagnoses:
         named = run.settings.healthy if run else "auto"
         healthy = healthy_classes(task.classes, named)
         if task.name == "grade" and named == "auto" and "0" in task.classes:
@@ -61,7 +61,7 @@ class Diagnoses:
         )
         if self.task.name == "grade":
             numbers = pd.to_numeric(pd.Series(self.task.classes), errors="coerce")
-            scale = numbers.to_numpy(float) if np.isfinite(numbers).all() else np.arange(len(numbers))
+            scale = numbers.to_numpy(float) if np.isfinite(numbers).all() else np.arange(len(numbers), dtype=float)
             grades = read["label"].map(dict(zip(self.task.classes, scale, strict=True)))
             rows = rows.assign(**_columns("mean_grade", mean_of(grades, scale.min(), scale.max())))
         return rows.assign(**_mean_percent(photos)) if "percent_diseased" in photos else rows

@@ -43,7 +43,7 @@ class Checkpoint:
                 ) from None
 
     @classmethod
-    def load(cls, file: Path) -> "Checkpoint":
+    def load(cls, file: Path) -> Checkpoint:
         """The saved checkpoint, or an empty one for a new run."""
         if not file.exists():
             return cls()
@@ -67,7 +67,7 @@ class CheckpointWriter:
         self._owed: Checkpoint | None = None
         self._due = -float("inf")
 
-    def __enter__(self) -> "CheckpointWriter":
+    def __enter__(self) -> CheckpointWriter:
         return self
 
     def __exit__(self, *error: object) -> None:

@@ -3,6 +3,7 @@
 import hashlib
 import shutil
 from collections.abc import Iterable
+from itertools import batched
 
 import keras
 import numpy as np
@@ -12,7 +13,6 @@ from plant_models.console import log, progress
 from plant_models.data.batches import in_order
 from plant_models.data.cache import ArrayCache, cache_folder
 from plant_models.errors import PlantModelsError, some
-from plant_models.parallel import chunks
 
 MAX_FEATURE_BYTES = 40 * 10**9
 # The digests of the weights seen so far, by the sums of their arrays.
@@ -57,7 +57,7 @@ def fill(features: ArrayCache, stem: keras.Model, store: ArrayCache, digests: It
         return False
     compute = compiled(lambda images: keras.ops.cast(stem(images), "float16"), stem)
     with progress("Frozen features", len(missing)) as advance:
-        for chunk, batch in zip(chunks(missing, at_once), in_order(store, missing, at_once), strict=True):
+        for chunk, batch in zip(batched(missing, at_once), in_order(store, missing, at_once), strict=True):
             for digest, values in zip(chunk, compute(batch["image"]), strict=True):
                 features[digest] = {"features": values}
             advance(len(chunk))

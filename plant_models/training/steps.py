@@ -15,7 +15,7 @@ from plant_models.training.monitor import StepMonitor
 _GPU = "/GPU:0"
 
 
-def feed(model: keras.Model, batches: TrainingBatches, epochs: range) -> Generator[Any, None, None]:
+def feed(model: keras.Model, batches: TrainingBatches, epochs: range) -> Generator[Any]:
     """The batches of `epochs`, gathered and sent to the device while earlier steps run."""
     for bundle in _bundles(model, batches, epochs):
         yield from bundle

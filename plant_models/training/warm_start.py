@@ -26,7 +26,7 @@ def start_from(
         values = architecture.restore(weights, network, photos) if architecture.restore else list(weights.values())
         for layer, arrays in zip(layers, values, strict=True):
             layer.set_weights(arrays)
-    except (ValueError, KeyError):
+    except ValueError, KeyError:
         raise PlantModelsError(
             "The network has another shape than that of the run named with --from. Leave out the settings that change "
             "it, such as --image-size or --recipe, or use --teacher in place of --from."

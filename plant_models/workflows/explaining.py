@@ -1,6 +1,7 @@
 """What the commands that draw heatmaps share: a run's model, ready to be explained on a stream of photos."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,6 @@ from plant_models.data.stream import Photo
 from plant_models.deploy.keras_runtime import load_model
 from plant_models.evaluation.calibration import Calibration
 from plant_models.explanations.explainer import ExplainedModel, ExplainerGroup, Explanations
-from plant_models.parallel import chunks
 from plant_models.runs import Run
 
 
@@ -24,9 +24,9 @@ def explained_batches(
     group: ExplainerGroup, photos: Iterable[Photo], target: int | Mapping[Path, int] | None = None
 ) -> Iterator[tuple[Explanations, list[Photo]]]:
     """`target` is the class to explain, or one for each photo. The default is the predicted one."""
-    for batch in chunks(photos, group.model.preprocessing.kind.inference_size):
+    for batch in batched(photos, group.model.preprocessing.kind.inference_size):
         targets = np.array([target[photo.path] for photo in batch]) if isinstance(target, Mapping) else target
-        yield group(collate([photo.arrays for photo in batch]), targets), batch
+        yield group(collate([photo.arrays for photo in batch]), targets), list(batch)
 
 
 def with_each_disease(

@@ -40,7 +40,7 @@ class Origins:
     unlabelled: Source | None = None
 
     @classmethod
-    def open(cls, start: RunLike | None, teacher: RunLike | None, unlabelled: Photos | None) -> "Origins":
+    def open(cls, start: RunLike | None, teacher: RunLike | None, unlabelled: Photos | None) -> Origins:
         runs = (open_run(run) if run else None for run in (start, teacher))
         return cls(next(runs), next(runs), unlabelled_source(find_photos(unlabelled)) if unlabelled else None)
 

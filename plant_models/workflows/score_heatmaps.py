@@ -160,6 +160,8 @@ def _summary(per_photo: pd.DataFrame) -> pd.DataFrame:
     summary = by_method[[name for name in _MEASURES if name in per_photo]].mean()
     summary.insert(0, "n", by_method.size())
     if "hit" in summary:
-        summary["hit_low"], summary["hit_high"] = zip(*map(wilson_interval, summary["hit"], summary["n"]), strict=True)
+        summary["hit_low"], summary["hit_high"] = zip(
+            *map(wilson_interval, summary["hit"], summary["n"], strict=True), strict=True
+        )
         return summary.sort_values(["hit", "heat_on_lesions"], ascending=False, kind="stable")
     return summary.sort_values("deletion")

@@ -44,21 +44,21 @@ class Judged:
     arrays: dict[str, np.ndarray]
 
     @classmethod
-    def of(cls, photos: pd.DataFrame, outputs: dict[str, np.ndarray], calibration: Calibration) -> "Judged":
+    def of(cls, photos: pd.DataFrame, outputs: dict[str, np.ndarray], calibration: Calibration) -> Judged:
         answers: Any = calibration.postprocess(outputs)
         return cls(photos, {name: outputs[name] for name in ("logits", "embedding")} | answers)
 
     @classmethod
-    def joined(cls, parts: Sequence["Judged"]) -> "Judged":
+    def joined(cls, parts: Sequence[Judged]) -> Judged:
         """In the order of the data set's table."""
         arrays = {name: np.concatenate([part.arrays[name] for part in parts]) for name in parts[0].arrays}
         whole = cls(pd.concat(part.photos for part in parts), arrays)
         return whole[np.argsort(whole.photos.index.to_numpy(), kind="stable")]
 
-    def __getitem__(self, rows: np.ndarray) -> "Judged":
+    def __getitem__(self, rows: np.ndarray) -> Judged:
         return Judged(self.photos.iloc[rows], {name: array[rows] for name, array in self.arrays.items()})
 
-    def where(self, column: str, value: str) -> "Judged":
+    def where(self, column: str, value: str) -> Judged:
         return self[np.flatnonzero(self.photos[column] == value)]
 
 
