@@ -133,8 +133,8 @@ def _linear_probe(pair: Pair, run: Run, model: Any, second: Dataset) -> np.ndarr
     known, held_out = (score(first, part["digest"], run.settings.precision)["features"] for part in (train, val))
     scale = StandardScaler().fit(known).transform
     probes = [
-        LogisticRegression(C=inverse, class_weight="balanced", max_iter=300).fit(scale(known), train["label"])
-        for inverse in (0.001, 0.01, 0.1, 1)
+        LogisticRegression(alpha=penalty, class_weight="balanced", max_iter=300).fit(scale(known), train["label"])
+        for penalty in (1000, 100, 10, 1)
     ]
     best = min(probes, key=lambda probe: log_loss(val["label"], probe.predict_proba(scale(held_out))))
     return best.predict_proba(scale(score(second, second.table["digest"], "float32")["features"]))

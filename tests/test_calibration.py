@@ -84,7 +84,7 @@ def test_a_few_faultless_photos_do_not_give_certainty():
 def test_the_calibration_error_is_scikit_learns_curve_weighted_by_its_bins():
     logits, labels = overconfident(1000, 3)
     confidence = softmax(logits).max(axis=1)
-    accuracy, mean = calibration_curve(logits.argmax(axis=1) == labels, confidence, n_bins=10)
+    accuracy, mean = calibration_curve(logits.argmax(axis=1) == labels, confidence, n_bins=10, strategy="uniform")
     counts = np.histogram(confidence, 10, (0, 1))[0]
     error, low, high = calibration_error(logits.argmax(axis=1) == labels, confidence)
     assert error == pytest.approx(np.average(abs(accuracy - mean), weights=counts[counts > 0]))

@@ -18,7 +18,7 @@ from plant_models.training.frozen_features import cut, feature_cache, fill
 from plant_models.training.recipes import resolve
 
 # Strong, so that the classifier cannot learn the wrong labels.
-_INVERSE_PENALTY = 0.001
+_PENALTY = 1000
 _AT_ONCE = 4
 
 
@@ -47,7 +47,7 @@ def out_of_fold_probabilities(photos: pd.DataFrame, features: np.ndarray) -> pd.
     parts = []
     for fold in track(sorted(set(folds)), "Checking labels", folds.nunique()):
         held = (folds == fold).to_numpy()
-        classifier = LogisticRegression(C=_INVERSE_PENALTY, class_weight="balanced", max_iter=300)
+        classifier = LogisticRegression(alpha=_PENALTY, class_weight="balanced", max_iter=300)
         classifier.fit(features[~held], photos["label"][~held])
         parts.append(pd.DataFrame(classifier.predict_proba(features[held]), photos.index[held], classifier.classes_))
     return pd.concat(parts).reindex(photos.index).fillna(0)
