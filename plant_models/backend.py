@@ -12,7 +12,7 @@ from functools import cache
 from typing import Any
 
 from plant_models.console import held_output
-from plant_models.devices import Device, cpu_facts
+from plant_models.devices import Device, choose_cpu_kernels, cpu_facts
 from plant_models.errors import PlantModelsError
 from plant_models.parallel import core_count
 
@@ -22,9 +22,7 @@ os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 # Large tensors' memory is then used again. Fresh pages from the system can cost a light step more than its arithmetic.
 os.environ.setdefault("TF_CPU_ALLOCATOR_USE_BFC", "true")
-if platform.machine() in ("x86_64", "AMD64"):
-    # TensorFlow leaves oneDNN off on a processor with AVX2 alone, where it saves our networks a quarter of their time.
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+choose_cpu_kernels()
 # TensorFlow prints its first lines before it reads the log level.
 with held_output():
     import keras

@@ -14,6 +14,7 @@ from typer import Argument, Option
 import plant_models as api
 from plant_models.cli_options import DeviceName, given, key_values, with_data_options, with_settings
 from plant_models.deploy.formats import FORMATS
+from plant_models.devices import choose_cpu_kernels
 from plant_models.errors import PlantModelsError, missing_package
 from plant_models.reasons import EXPLANATIONS, guesses
 from plant_models.registry import MODELS
@@ -106,6 +107,7 @@ def train(
     **options: Any,
 ) -> None:
     """Train a model. The same command again resumes it."""
+    choose_cpu_kernels(convolutional=model != "dinov2")
     run = api.train(
         data, model, out, overwrite=overwrite, figures=figures, tensorboard=tensorboard, finish=finish,
         start_from=start_from, teacher=teacher, unlabelled=unlabelled, **given(options),

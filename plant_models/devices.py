@@ -69,6 +69,17 @@ def library_versions() -> dict[str, str]:
     return versions
 
 
+def choose_cpu_kernels(convolutional: bool = True) -> None:
+    """Before TensorFlow starts. The first choice holds.
+
+    With AVX2 alone, oneDNN runs a transformer a quarter faster, but convolves a batch of one photo hundreds of times
+    slower: TensorFlow then asks for a layout of the kernel that only oneDNN's reference code takes.
+    """
+    flags = cpu_facts().get("flags", "").split()
+    if "avx2" in flags and "avx512f" not in flags:
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0" if convolutional else "1")
+
+
 def cpu_facts() -> dict[str, str]:
     info = Path("/proc/cpuinfo")
     lines = info.read_text().splitlines() if info.exists() else []

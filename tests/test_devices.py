@@ -9,7 +9,7 @@ from conftest import CPU, REPOSITORY, cli, settings_for
 from tensorflow.python.eager import context
 
 import plant_models
-from plant_models import PlantModelsError
+from plant_models import PlantModelsError, devices
 from plant_models.devices import unused_gpu
 
 TWO_GPUS = replace(CPU, gpus=2)
@@ -104,3 +104,25 @@ def test_steps_run_without_the_memory_optimizer_which_reorders_sums(leaves, tmp_
     options = {"image_size": 16, "segments": 4, "epochs": 1, "recipe": "paper", "figures": False}
     plant_models.train(leaves / "photos", "gcn", tmp_path, callbacks=[watcher], **options)
     assert set(seen) == {True} and not is_off()
+
+
+@pytest.mark.parametrize(
+    ("flags", "convolutional", "expected"),
+    [("avx avx2", True, "0"), ("avx2 avx_vnni", True, "0"), ("avx2", False, "1"), ("avx2 avx512f", True, None)],
+)
+def test_onednn_does_not_convolve_with_avx2_alone(monkeypatch, flags, convolutional, expected):
+    monkeypatch.setattr(devices, "cpu_facts", lambda: {"flags": flags})
+    monkeypatch.setattr(os, "environ", {})
+    devices.choose_cpu_kernels(convolutional)
+    assert os.environ.get("TF_ENABLE_ONEDNN_OPTS") == expected
+
+
+def test_one_photo_is_not_convolved_by_onednns_reference_code():
+    convolve = (
+        "from plant_models.backend import tf; tf.nn.conv2d(tf.ones((1, 8, 8, 8)), tf.ones((3, 3, 8, 8)), 1, 'SAME')"
+    )
+    environment = {name: value for name, value in os.environ.items() if name != "TF_ENABLE_ONEDNN_OPTS"}
+    said = subprocess.check_output(
+        [sys.executable, "-c", convolve], env=environment | {"ONEDNN_VERBOSE": "1"}, text=True
+    )
+    assert "convolution,ref" not in said

@@ -51,6 +51,7 @@ class Cost:
 def cost_of(*command: object, checkout: Path | None = None, **variables: str) -> Cost:
     """With a `checkout`, the command runs there and imports that plant-models. `variables` join its environment."""
     environment = {**os.environ, **variables}
+    environment.pop("TF_ENABLE_ONEDNN_OPTS", None)  # each command makes that choice for itself
     if checkout:
         # A release makes its own choices for TensorFlow. The plain scripts inherit ours, which only help them.
         environment = {name: value for name, value in environment.items() if not name.startswith("TF_")}
