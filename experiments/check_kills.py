@@ -2,7 +2,7 @@
 
     make check-kills [ARGS="--kills 20"]
 
-Each try starts from an empty cache, on the sample at a small size. About five minutes on 2 cores.
+Each try starts from an empty cache, on the sample at a small size. Five to ten minutes on 2 cores.
 """
 
 import os
