@@ -13,6 +13,7 @@ from plant_models.cli_options import DeviceName, given, with_settings
 from plant_models.console import log
 from plant_models.registry import MODELS
 from plant_models.settings import SAMPLE, data_options
+from plant_models.workflows.cpu_kernels import choose_for_training
 from plant_models.workflows.stored import own_photos
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -42,9 +43,10 @@ def train(
     **options: Any,
 ) -> None:
     """Train, and export a SavedModel. Only the README's first command may fall back on the sample."""
-    from plant_models.deploy.keras_runtime import keeping_trained_model  # starts Keras, so it must follow --device
-
     model, name = split_target(target)
+    choose_for_training(model)
+    from plant_models.deploy.keras_runtime import keeping_trained_model  # starts Keras, so it follows that and --device
+
     try:
         source = source_named(name, data, **data_options(given(options)))
     except DataMissing as missing:

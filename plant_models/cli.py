@@ -14,7 +14,6 @@ from typer import Argument, Option
 import plant_models as api
 from plant_models.cli_options import DeviceName, given, key_values, with_data_options, with_settings
 from plant_models.deploy.formats import FORMATS
-from plant_models.devices import choose_cpu_kernels
 from plant_models.errors import PlantModelsError, missing_package
 from plant_models.reasons import EXPLANATIONS, guesses
 from plant_models.registry import MODELS
@@ -107,7 +106,9 @@ def train(
     **options: Any,
 ) -> None:
     """Train a model. The same command again resumes it."""
-    choose_cpu_kernels(convolutional=model != "dinov2")
+    from plant_models.workflows.cpu_kernels import choose_for_training  # loads pandas, which --help does without
+
+    choose_for_training(model, options.get("config"), start_from, teacher)
     run = api.train(
         data, model, out, overwrite=overwrite, figures=figures, tensorboard=tensorboard, finish=finish,
         start_from=start_from, teacher=teacher, unlabelled=unlabelled, **given(options),

@@ -17,3 +17,5 @@ MODELS = {
     "gat": "gcn_gat:GAT",
     "gcn-gat": "gcn_gat:GCN_GAT",
 }
+# These convolve nothing but their patches.
+TRANSFORMERS = {"dinov2"}

@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 from dataclasses import replace
+from unittest.mock import Mock
 
 import keras
 import pytest
@@ -11,6 +12,7 @@ from tensorflow.python.eager import context
 import plant_models
 from plant_models import PlantModelsError, devices
 from plant_models.devices import unused_gpu
+from plant_models.workflows import cpu_kernels, origins
 
 TWO_GPUS = replace(CPU, gpus=2)
 
@@ -115,6 +117,37 @@ def test_onednn_does_not_convolve_with_avx2_alone(monkeypatch, flags, convolutio
     monkeypatch.setattr(os, "environ", {})
     devices.choose_cpu_kernels(convolutional)
     assert os.environ.get("TF_ENABLE_ONEDNN_OPTS") == expected
+
+
+@pytest.mark.parametrize(
+    ("model", "start", "teacher", "convolutional"),
+    [
+        (None, None, None, True),
+        ("dinov2", None, None, False),
+        (None, "dinov2", None, False),
+        ("dinov2", None, "vgg16", True),
+        ("plantxvit-lite", None, "dinov2", True),
+    ],
+)
+def test_kernels_suit_every_model_that_a_training_uses(monkeypatch, model, start, teacher, convolutional):
+    monkeypatch.setattr(origins, "open_run", lambda name: Mock(**{"settings.model": name}))
+    monkeypatch.setattr(cpu_kernels, "choose_cpu_kernels", choose := Mock())
+    cpu_kernels.choose_for_training(model, None, start, teacher)
+    choose.assert_called_once_with(convolutional=convolutional)
+
+
+def test_kernels_are_chosen_for_a_configs_model_before_tensorflow_starts(tmp_path):
+    (tmp_path / "mine.toml").write_text('model = "dinov2"')
+    script = """
+import sys
+from plant_models import devices
+devices.choose_cpu_kernels = lambda convolutional=True: sys.exit(f"{convolutional} {'tensorflow' in sys.modules}")
+from plant_models.cli import main
+main()
+"""
+    arguments = ["train", "sample", "--config", tmp_path / "mine.toml", "--device", "cpu"]
+    done = subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True, text=True)
+    assert done.stderr == "False False\n"
 
 
 def test_one_photo_is_not_convolved_by_onednns_reference_code():
