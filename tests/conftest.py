@@ -16,6 +16,7 @@ from hypothesis import settings
 from PIL import Image
 
 from plant_models.devices import Device
+from plant_models.evaluation import intervals
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
@@ -32,20 +33,23 @@ TINY = {
     "recipe": "quick",
 }
 # Random weights freeze nothing unless asked.
-FROZEN = TINY | {"frozen_through": "block2_pool"}
+FROZEN = TINY | {"frozen_through": "block2_pool", "blocks": 1}
 FROZEN_VGG16 = TINY | {"image_size": 32, "frozen_through": "block3_pool", "unfrozen_epochs": 1}
 CPU = Device("tensorflow", "test", gpus=0, cores=2, bfloat16=False)
 REPOSITORY = Path(__file__).parent.parent
 
 
-def pytest_configure():
+def pytest_configure(config):
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     os.environ["KERAS_BACKEND"] = "tensorflow"
+    # Tiny networks take a few steps, so optimising their machine code costs far more than it saves.
+    os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
     if "PYTEST_XDIST_WORKER" in os.environ:
         # The workers have a core each. Threads that wait for one another would only waste it.
         os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "TF_NUM_INTRAOP_THREADS"), "1"))
     gc.set_threshold(100_000)  # as the command does: tracing makes millions of objects that live on
-    import_module("plant_models.backend")
+    if not config.getoption("numprocesses", None):  # the process that only deals tests out needs no Keras
+        import_module("plant_models.backend")
 
 
 @pytest.fixture(scope="session")
@@ -79,6 +83,14 @@ def less_work():
         patch("plant_models.workflows.calibrating._RESAMPLED_VIEWS", 8),
     ):
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def few_resamples():
+    """Yields the usual number, for the tests that judge the intervals."""
+    usual = intervals._RESAMPLES
+    with patch.object(intervals, "_RESAMPLES", 50):
+        yield usual
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -117,7 +129,7 @@ def lite_run(shared):
     """With the LiteRT copy that `train` makes."""
     from plant_models.deploy.inference import litert_copy
 
-    options = TINY | {"image_size": 48, "epochs": 3, "frozen_through": "block2_2_add", "figures": False}
+    options = TINY | {"image_size": 48, "epochs": 3, "blocks": 1, "frozen_through": "block2_2_add", "figures": False}
     with patch("plant_models.workflows.train.litert_copy", litert_copy):
         return trained_once("sample", "plantxvit-lite", shared / "lite", **options)
 

@@ -44,7 +44,7 @@ def heatmaps(case, method):
 
 @pytest.fixture(scope="module")
 def case():
-    settings = settings_for("plantxvit", recipe="paper", image_size=40, patch_size=2)
+    settings = settings_for("plantxvit", recipe="paper", image_size=40, patch_size=2, blocks=2)
     return Case(explained(built(settings, 3), settings), {"image": IMAGES}, np.array([2, 2]))
 
 
@@ -112,7 +112,7 @@ def test_gradcam_before_a_layer_norm_is_bright_on_the_cell_that_decides():
 
 def test_rollout_is_the_product_of_kerass_attention_scores(case):
     model, flow = case.model.network, np.eye(25)
-    for block in range(1, 5):
+    for block in (1, 2):
         tokens = keras.Model(model.input, model.get_layer(f"transformer{block}_norm1").output)(IMAGES)
         _, weights = model.get_layer(f"transformer{block}_attention")(tokens, tokens, return_attention_scores=True)
         flow = (np.mean(weights, axis=1) + np.eye(25)) / 2 @ flow

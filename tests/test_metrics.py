@@ -4,10 +4,15 @@ from scipy.special import softmax
 from scipy.stats import binomtest, ttest_1samp
 from sklearn import metrics as sk
 
-from plant_models.evaluation import metrics, reliability
+from plant_models.evaluation import intervals, metrics, reliability
 from plant_models.evaluation.comparison import mean_interval, paired_test
 from plant_models.evaluation.intervals import share_interval
 from plant_models.tasks import Grade, MultiLabel, SingleLabel
+
+
+@pytest.fixture(autouse=True)
+def every_resample(few_resamples, monkeypatch):
+    monkeypatch.setattr(intervals, "_RESAMPLES", few_resamples)
 
 
 def numbered(function, kind=SingleLabel):
